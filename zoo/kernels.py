@@ -1,0 +1,83 @@
+"""How kernels are compiled and spread over the cores.
+
+Kernels release the GIL and run on an ordinary thread pool. Numba's `parallel=True` would spin-wait
+between calls, on the very cores that the env workers need next.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+
+# Waking a thread costs about as much as this many inner-loop iterations.
+_MIN_WORK_PER_THREAD = 150_000
+
+_n_threads: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_this_thread = threading.local()
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` on first use and keep the machine code on disk."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def set_num_threads(n_threads: int) -> None:
+    """Set how many threads the engine may use. Results do not depend on it."""
+    global _n_threads
+    _n_threads = max(1, n_threads)
+    _pool.cache_clear()
+
+
+def get_num_threads() -> int:
+    return _n_threads
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_n_threads, thread_name_prefix="trees")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_sliced(function: Callable[..., None], n_items: int, work_per_item: int, *args: Any) -> None:
+    """Call `function(start, stop, *args)` on slices that cover `range(n_items)`."""
+    n_threads = _n_threads // getattr(_this_thread, "share", 1)
+    n_slices = min(n_threads, n_items, n_items * work_per_item // _MIN_WORK_PER_THREAD)
+    if n_slices <= 1:
+        function(0, n_items, *args)
+        return
+    bounds = [n_items * i // n_slices for i in range(n_slices + 1)]
+    others = [_pool().submit(function, *bounds[i : i + 2], *args) for i in range(1, n_slices)]
+    function(0, bounds[1], *args)
+    for future in others:
+        future.result()
+
+
+def run_both(first: Callable[[], None], second: Callable[[], None], work: int) -> None:
+    """Run two independent jobs, side by side if there are threads and `work` enough for it.
+
+    One job's serial stretches then overlap with the other's kernels.
+    """
+    if _n_threads == 1 or work < _MIN_WORK_PER_THREAD:
+        first()
+        second()
+        return
+    other = _pool().submit(_on_half_the_threads, second)
+    try:
+        _on_half_the_threads(first)
+    finally:
+        other.result()
+
+
+def _on_half_the_threads(job: Callable[[], None]) -> None:
+    _this_thread.share = 2
+    try:
+        job()
+    finally:
+        _this_thread.share = 1

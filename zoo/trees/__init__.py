@@ -1,0 +1,1 @@
+"""Gradient boosting with oblivious trees. Nothing here knows about reinforcement learning."""

@@ -1,0 +1,127 @@
+"""A sum of oblivious trees and a linear part, kept in flat arrays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.kernels import run_sliced
+from zoo.trees.columns import COLUMN
+from zoo.trees.growing import Tree
+from zoo.trees.predicting import add_leaf_values, add_linear_part, find_leaves
+from zoo.trees.simd import LANES
+
+MAX_DEPTH = 12
+
+
+class Forest:
+    """`bias + slopes @ x + the sum of the trees`, from `n_features` floats to `n_outputs`."""
+
+    def __init__(self, n_features: int, n_outputs: int, depth: int) -> None:
+        self.n_features, self.n_outputs, self.depth = n_features, n_outputs, depth
+        self._allocate(0)
+        self.clear()
+
+    def __len__(self) -> int:
+        return self._n_trees
+
+    def __getitem__(self, index: int) -> Tree:
+        return Tree(self.columns[index], self.thresholds[index], self.leaves[index])
+
+    @property
+    def columns(self) -> np.ndarray:
+        return self._columns[: len(self)]
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        return self._thresholds[: len(self)]
+
+    @property
+    def leaves(self) -> np.ndarray:
+        return self._leaves[: len(self)]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """(n_rows, n_features) to (n_rows, n_outputs) float32."""
+        x = self._checked(x)
+        outputs = np.zeros((len(x), self.n_outputs), np.float32)
+        trees = (self.columns, self.thresholds, self.leaves)
+        run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
+        add_linear_part(x, self.bias, self.slopes, outputs)
+        return outputs
+
+    def leaf_indices(self, x: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
+        """The leaf that each row reaches in each tree: (n_trees, n_rows)."""
+        x = self._checked(x)
+        columns, thresholds = self.columns[trees], self.thresholds[trees]
+        indices = np.empty((len(columns), len(x)), np.uint16)
+        run_sliced(find_leaves, len(x), len(columns), x, columns, thresholds, indices)
+        return indices
+
+    def clear(self) -> None:
+        self._n_trees = 0
+        self.bias = np.zeros(self.n_outputs)
+        self.slopes = np.zeros((self.n_outputs, 0))  # no columns until a linear part is added
+
+    def add(self, tree: Tree) -> None:
+        if len(self) == len(self._columns):
+            trees = (self.columns, self.thresholds, self.leaves)
+            self._allocate(max(16, 2 * len(self)))
+            self._fill(*trees)
+        index = self._n_trees
+        self._columns[index], self._thresholds[index], self._leaves[index] = tree
+        self._n_trees += 1
+
+    def add_linear(self, bias: np.ndarray, slopes: np.ndarray) -> None:
+        self.bias = self.bias + bias
+        self.slopes = np.ascontiguousarray(self.slopes + slopes if self.slopes.size else slopes)
+
+    def scale(self, factor: float) -> None:
+        """Multiply the forest's output by `factor`."""
+        self.leaves[:] *= np.float32(factor)
+        self.bias, self.slopes = self.bias * factor, self.slopes * factor
+
+    def keep(self, trees: np.ndarray | slice) -> None:
+        """Remove all but the given trees."""
+        self._fill(self.columns[trees], self.thresholds[trees], self.leaves[trees])
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        names = ("columns", "thresholds", "leaves", "bias", "slopes")
+        return {name: getattr(self, name).copy() for name in names}
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray], strict: bool = True) -> None:
+        """Become the saved forest. Kernels check no bounds, so everything is checked here."""
+        columns, thresholds, leaves = state["columns"], state["thresholds"], state["leaves"]
+        bias, slopes = state["bias"], state["slopes"]
+        if columns.dtype != COLUMN or columns.shape[1:] != (self.depth,):
+            raise ZooError(f"the forest's tests are not those of trees of depth {self.depth}")
+        if (
+            thresholds.shape != columns.shape
+            or leaves.shape != (len(columns), 1 << self.depth, self.n_outputs)
+            or bias.shape != (self.n_outputs,)
+            or slopes.shape not in ((self.n_outputs, 0), (self.n_outputs, self.n_features))
+        ):
+            raise ZooError("the forest's arrays have shapes that do not fit each other")
+        for features in (columns["first"], columns["second"]):
+            if ((features < 0) | (features >= self.n_features)).any():
+                raise ZooError(f"the forest tests a feature outside 0..{self.n_features - 1}")
+        numbers = (columns["weight"], leaves, bias, slopes)
+        if np.isnan(thresholds).any() or not all(np.isfinite(array).all() for array in numbers):
+            raise ZooError("the forest holds a NaN or an infinity")
+        self._allocate(len(columns))
+        self._fill(columns, thresholds, leaves)
+        self.bias, self.slopes = np.array(bias, float), np.array(slopes, float, order="C")
+
+    def _checked(self, x: np.ndarray) -> np.ndarray:
+        if x.ndim != 2 or x.shape[1] != self.n_features:
+            raise ZooError(f"expected rows of {self.n_features} features, got shape {x.shape}")
+        return np.ascontiguousarray(x, np.float32)
+
+    def _allocate(self, capacity: int) -> None:
+        self._columns = np.zeros((capacity, self.depth), COLUMN)
+        self._thresholds = np.zeros((capacity, self.depth), np.float32)
+        # The spare trees are the margin that the vector loads of the last leaf need.
+        self._leaves = np.zeros((capacity + LANES, 1 << self.depth, self.n_outputs), np.float32)
+
+    def _fill(self, columns: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray) -> None:
+        self._n_trees = len(columns)
+        self.columns[:], self.thresholds[:], self.leaves[:] = columns, thresholds, leaves

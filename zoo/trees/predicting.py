@@ -1,0 +1,94 @@
+"""Kernels that run trees on rows. An oblivious tree tests eight rows with one comparison."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from zoo.kernels import kernel
+from zoo.trees.columns import ROW_BLOCK, eight_values, transpose_block
+from zoo.trees.simd import LANES, lane, load, splat, store, where_greater
+
+
+@numba.njit(inline="always")
+def _leaves_of_eight(
+    block: np.ndarray, offset: int, columns: np.ndarray, thresholds: np.ndarray, tree: int
+) -> Any:
+    leaf = splat(0)
+    for level in range(columns.shape[1]):
+        value = eight_values(block, offset, columns[tree, level])
+        passes = where_greater(value, splat(thresholds[tree, level]), splat(1), splat(0))
+        leaf = leaf + leaf + passes
+    return leaf
+
+
+@kernel
+def add_leaf_values(
+    start: int,
+    stop: int,
+    x: np.ndarray,
+    columns: np.ndarray,
+    thresholds: np.ndarray,
+    leaves: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    """Add every tree's leaf to `outputs[start:stop]`, in the forest's order.
+
+    Leaves are read eight floats at a time, so the memory behind `leaves` must extend that far.
+    """
+    n_trees, n_leaves, n_outputs = leaves.shape
+    width = min(ROW_BLOCK, (stop - start + LANES - 1) // LANES * LANES)
+    block = np.zeros((x.shape[1], width), np.float32)
+    leaf_of_row = np.empty(width, np.float32)
+    sums = np.empty(((n_outputs + LANES - 1) // LANES, width, LANES), np.float32)
+    for first_row in range(start, stop, ROW_BLOCK):
+        n_rows = min(ROW_BLOCK, stop - first_row)
+        transpose_block(x, first_row, n_rows, block)
+        sums[:] = 0
+        for tree in range(n_trees):
+            for offset in range(0, n_rows, LANES):
+                leaf = _leaves_of_eight(block, offset, columns, thresholds, tree)
+                store(leaf_of_row, offset, leaf * splat(n_outputs))
+            for group in range(len(sums)):
+                tree_start = tree * n_leaves * n_outputs + group * LANES
+                for row in range(n_rows):
+                    cell = (group * width + row) * LANES
+                    value = load(leaves, tree_start + np.int64(leaf_of_row[row]))
+                    store(sums, cell, load(sums, cell) + value)
+        for row in range(n_rows):
+            for output in range(n_outputs):
+                outputs[first_row + row, output] += sums[output // LANES, row, output % LANES]
+
+
+@kernel
+def find_leaves(
+    start: int,
+    stop: int,
+    x: np.ndarray,
+    columns: np.ndarray,
+    thresholds: np.ndarray,
+    leaf_index: np.ndarray,
+) -> None:
+    """Fill `leaf_index[tree, start:stop]`."""
+    block = np.zeros((x.shape[1], ROW_BLOCK), np.float32)
+    for first_row in range(start, stop, ROW_BLOCK):
+        n_rows = min(ROW_BLOCK, stop - first_row)
+        transpose_block(x, first_row, n_rows, block)
+        for tree in range(len(columns)):
+            for offset in range(0, n_rows, LANES):
+                leaf = _leaves_of_eight(block, offset, columns, thresholds, tree)
+                for row in range(min(LANES, n_rows - offset)):
+                    leaf_index[tree, first_row + offset + row] = np.int32(lane(leaf, row))
+
+
+@kernel
+def add_linear_part(
+    x: np.ndarray, bias: np.ndarray, slopes: np.ndarray, outputs: np.ndarray
+) -> None:
+    """`outputs += bias + x @ slopes.T`, summed in float64 so that large features cancel."""
+    for row in range(len(x)):
+        for output in range(len(slopes)):
+            total = bias[output]
+            for feature in range(slopes.shape[1]):
+                total += slopes[output, feature] * x[row, feature]
+            outputs[row, output] += total
