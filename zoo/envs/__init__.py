@@ -1,0 +1,1 @@
+"""The env recipe, and the one path from it to a VecEnv."""

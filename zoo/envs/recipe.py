@@ -1,0 +1,91 @@
+"""What builds an env, as data. One recipe serves training, evaluation and play."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any, Literal
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from pydantic import BaseModel, ConfigDict, Field
+
+from zoo.envs.ram_ids import ATARI_ENTRY_POINT
+from zoo.errors import ZooError, unknown_name
+
+Wrappers = tuple[tuple[Callable[..., Any], dict[str, Any]], ...]
+_Positive = Annotated[float, Field(gt=0)]
+
+_FLAPPY_BIRD = "FlappyBird-v0"
+_FLAPPY_BIRD_DEFAULTS = {"use_lidar": False, "max_episode_steps": 1000}
+
+
+class Record(BaseModel):
+    """Frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+
+class Normalization(Record):
+    """The arguments of SB3's `VecNormalize`."""
+
+    norm_obs: bool = True
+    norm_reward: bool = True
+    clip_obs: _Positive = 10.0
+    clip_reward: _Positive = 10.0
+    gamma: Annotated[float, Field(ge=0, le=1)] = 0.99
+    epsilon: _Positive = 1e-8
+    norm_obs_keys: list[str] | None = None
+
+
+class MonitorOptions(Record):
+    """Keys of an episode's last `info` to log beside its score."""
+
+    info_keywords: tuple[str, ...] = ()
+
+
+class EnvRecipe(Record):
+    """An env id and what wraps it, in the order of the fields."""
+
+    env_id: str
+    env_kwargs: dict[str, Any] = {}
+    monitor_kwargs: MonitorOptions = MonitorOptions()
+    env_wrapper: Wrappers = ()
+    vec_env_wrapper: Wrappers = ()
+    normalize: Normalization | None = None
+    frame_stack: Annotated[int, Field(ge=1, le=256)] | None = None
+
+    @property
+    def spec(self) -> EnvSpec:
+        return find_spec(self.env_id)
+
+    @property
+    def family(self) -> Literal["atari", "atari_ram", "mujoco"] | None:
+        """The group of envs that share a hyperparameter entry with this one, if any."""
+        entry_point = str(self.spec.entry_point)
+        if entry_point == ATARI_ENTRY_POINT:
+            is_ram = (self.spec.kwargs | self.env_kwargs).get("obs_type") == "ram"
+            return "atari_ram" if is_ram else "atari"
+        return "mujoco" if entry_point.startswith("gymnasium.envs.mujoco") else None
+
+    @property
+    def is_atari(self) -> bool:
+        return self.family in ("atari", "atari_ram")
+
+    @property
+    def make_kwargs(self) -> dict[str, Any]:
+        """`env_kwargs` on top of our defaults for this env."""
+        return (_FLAPPY_BIRD_DEFAULTS if self.env_id == _FLAPPY_BIRD else {}) | self.env_kwargs
+
+    def with_env_kwargs(self, env_kwargs: dict[str, Any]) -> "EnvRecipe":
+        return self.model_copy(update={"env_kwargs": self.env_kwargs | env_kwargs})
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """Look up an exact id. Unlike `gymnasium.make`, an id never chooses a module to import."""
+    if env_id == _FLAPPY_BIRD:
+        import_module("flappy_bird_gymnasium")
+    if ":" in env_id:
+        package, _, name = env_id.partition(":")
+        raise ZooError(f"instead of {env_id!r}, use --env {name} --gym-packages {package}")
+    if env_id not in gymnasium.registry:
+        raise unknown_name("env", env_id, [*gymnasium.registry, _FLAPPY_BIRD])
+    return gymnasium.registry[env_id]

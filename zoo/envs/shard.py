@@ -1,0 +1,147 @@
+"""A group of envs that one process steps in turn, and the worker that runs one remotely."""
+
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from multiprocessing.util import Finalize
+from typing import Any
+
+import gymnasium
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
+
+EnvFactory = Callable[[], gymnasium.Env[Any, Any]]
+_CLOSE_TIMEOUT = 2.0
+
+
+class WorkerError(RuntimeError):
+    """An env raised in a worker process, or the process died."""
+
+
+class Shard:
+    """Envs in this process. Commands run on `receive`, so that remote shards start first."""
+
+    def __init__(self, make_env: EnvFactory, size: int) -> None:
+        self.size = size
+        self.envs = [make_env() for _ in range(size)]
+        self._space = self.envs[0].observation_space
+
+    def send(self, command: str, *args: Any) -> None:
+        self._pending = (command, args)
+
+    def receive(self) -> Any:
+        command, args = self._pending
+        return getattr(self, command)(*args)
+
+    def reset(self, seeds: Sequence[int | None], options: Sequence[dict[str, Any]]) -> Any:
+        results = [
+            env.reset(seed=seed, options=option or None)
+            for env, seed, option in zip(self.envs, seeds, options, strict=True)
+        ]
+        return _stack([result[0] for result in results], self._space), [r[1] for r in results]
+
+    def step(self, actions: np.ndarray) -> Any:
+        """Observations, rewards, dones, infos, and the reset infos by position."""
+        observations, rewards, dones, infos, reset_infos = [], [], [], [], {}
+        for index, env in enumerate(self.envs):
+            observation, reward, terminated, truncated, info = env.step(actions[index])
+            # The env may hand out the same dict again, so it must keep no key of this step's.
+            own_info, info = info, {**info, "TimeLimit.truncated": truncated and not terminated}
+            if terminated or truncated:
+                own_info.pop("episode", None)
+                info["terminal_observation"] = _own_copy(observation, self._space)
+                observation, reset_infos[index] = env.reset()
+            observations.append(observation)
+            rewards.append(float(reward))
+            dones.append(bool(terminated or truncated))
+            infos.append(info)
+        return _stack(observations, self._space), rewards, dones, infos, reset_infos
+
+    def apply(self, function: Callable[..., Any], indices: Sequence[int], *args: Any) -> list[Any]:
+        return [function(self.envs[index], *args) for index in indices]
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class RemoteShard:
+    """A `Shard` in a worker process, which ends when its pipe closes or its parent dies."""
+
+    def __init__(self, make_env: EnvFactory, size: int) -> None:
+        self.size = size
+        # A forked worker shares the parent's memory and its registered ids, and starts at once.
+        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self._pipe, worker_end = context.Pipe()
+        arguments = (worker_end, self._pipe, CloudpickleWrapper(make_env), size)
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
+        self._process.start()
+        worker_end.close()
+        # At exit multiprocessing would send SIGTERM, which workers ignore, and then wait for ever.
+        self.close = Finalize(self, _stop, (self._pipe, self._process), exitpriority=1)
+
+    def send(self, command: str, *args: Any) -> None:
+        try:
+            self._pipe.send((command, args))
+        except OSError:
+            self.receive()  # raises with the reason
+
+    def receive(self) -> Any:
+        try:
+            failure, result = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(_CLOSE_TIMEOUT)
+            raise WorkerError(f"an env worker died (exit code {self._process.exitcode})") from None
+        if failure:
+            raise failure(result)
+        return result
+
+
+def _stop(pipe: Connection, process: BaseProcess) -> None:
+    with suppress(OSError):
+        pipe.send(("close", ()))
+    process.join(_CLOSE_TIMEOUT)
+    process.kill()
+    process.join()
+    pipe.close()
+
+
+def _serve(
+    pipe: Connection, parent_end: Connection, factory: CloudpickleWrapper, size: int
+) -> None:
+    parent_end.close()
+    # Ctrl-C reaches the whole process group, and the parent still needs us while it stops.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    shard = None
+    try:
+        while (message := pipe.recv())[0] != "close":
+            try:
+                shard = shard or Shard(factory.var, size)
+                pipe.send((None, getattr(shard, message[0])(*message[1])))
+            except Exception as error:
+                # `VecEnv.has_attr` relies on seeing an AttributeError.
+                is_lookup = message[0] == "apply" and isinstance(error, AttributeError)
+                pipe.send((AttributeError if is_lookup else WorkerError, traceback.format_exc()))
+    except (EOFError, OSError):
+        pass  # the parent is gone
+    if shard:
+        shard.close()
+
+
+def _stack(observations: Sequence[Any], space: gymnasium.Space[Any]) -> Any:
+    if isinstance(space, gymnasium.spaces.Dict):
+        return {key: _stack([each[key] for each in observations], space[key]) for key in space}
+    return np.array(observations, space.dtype).reshape(len(observations), *space.shape or ())
+
+
+def _own_copy(observation: Any, space: gymnasium.Space[Any]) -> Any:
+    """An env may overwrite its observation buffer when it resets."""
+    if isinstance(space, gymnasium.spaces.Dict):
+        return {key: _own_copy(observation[key], space[key]) for key in space}
+    return _stack([observation], space)[0]

@@ -1,0 +1,97 @@
+"""Heads turn a model's outputs into an action distribution, and its samples into env actions."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from zoo.errors import ZooError
+from zoo.maths.distributions import (
+    Derivatives,
+    argmax_by_group,
+    categorical_derivatives,
+    gaussian_derivatives,
+)
+
+MAX_OUTPUTS = 4096
+
+
+class CategoricalHead:
+    """Discrete, MultiDiscrete and MultiBinary actions: one softmax for each independent choice."""
+
+    output_scale = 1.0
+
+    def __init__(self, space: spaces.Discrete[Any] | spaces.MultiDiscrete | spaces.MultiBinary):
+        self._space = space
+        if isinstance(space, spaces.MultiBinary):
+            sizes, self._start = np.broadcast_to(2, space.shape), np.zeros((), int)
+        else:
+            sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            self._start = np.asarray(space.start)
+        _check_width(max(sizes.size, sizes.flat[:MAX_OUTPUTS].sum(dtype=float)))
+        self.bounds = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+        self.n_outputs = int(self.bounds[-1])
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(argmax_by_group(outputs, self.bounds))
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noisy = self.logits(outputs) + rng.gumbel(size=outputs.shape).astype(np.float32)
+        return self.mode(noisy)
+
+    def derivatives(self, outputs: np.ndarray, samples: np.ndarray) -> Derivatives:
+        return categorical_derivatives(self.logits(outputs), samples, self.bounds)
+
+    def to_env(self, samples: np.ndarray) -> np.ndarray:
+        shaped = samples.reshape(len(samples), *self._space.shape or ())
+        return np.asarray(shaped + self._start, self._space.dtype)
+
+
+class ProbabilityHead(CategoricalHead):
+    """For models whose outputs are the probabilities themselves."""
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(np.log(np.maximum(outputs, np.float32(1e-12))))
+
+
+class GaussianHead:
+    """Box actions. Means are in units where the box is -1..1; every state shares `log_std`."""
+
+    def __init__(self, space: spaces.Box, log_std_init: float) -> None:
+        self._space = space
+        self.n_outputs = int(np.prod(space.shape))
+        _check_width(self.n_outputs)
+        self.log_std = np.full(self.n_outputs, log_std_init, np.float32)
+        low, high = space.low.astype(float), space.high.astype(float)
+        self.centre, self.half_range = (high + low) / 2, (high - low) / 2
+
+    @property
+    def output_scale(self) -> np.ndarray:
+        """The unit of `derivatives`."""
+        return np.asarray(np.exp(self.log_std))
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Unclipped, so that its probability is the Gaussian's."""
+        noise = rng.standard_normal(outputs.shape, np.float32)
+        return np.asarray(outputs + self.output_scale * noise)
+
+    def derivatives(self, outputs: np.ndarray, samples: np.ndarray) -> Derivatives:
+        return gaussian_derivatives(outputs, self.log_std, samples)
+
+    def to_env(self, samples: np.ndarray) -> np.ndarray:
+        space = self._space
+        actions = self.centre + self.half_range * samples.reshape(len(samples), *space.shape)
+        if not np.issubdtype(space.dtype, np.floating):
+            actions = np.round(actions)
+        return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), space.dtype)
+
+
+def _check_width(n_outputs: float) -> None:
+    if n_outputs > MAX_OUTPUTS:
+        raise ZooError(f"the action space needs more than {MAX_OUTPUTS} outputs")

@@ -1,0 +1,1 @@
+"""The model file, and the plain-data form of everything in it."""
