@@ -1,0 +1,88 @@
+# Each entry lists only what differs from the constructor's defaults (docs/forests.md).
+default:
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  n_envs: 16
+
+atari_ram: &atari
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  n_envs: 32
+  frame_stack: 2
+  n_steps: 128
+  gae_lambda: 0.9
+  clip_range: 0.3
+  ent_coef: lin_0.015
+  iters: 16
+  step_size: lin_0.9
+  linear_step: 0
+  valiters: 16
+  valstep: 0.1
+  feature_fraction: 0.5
+  l2: 100
+  n_pairs: 32
+
+atari:
+  <<: *atari
+  policy: CnnPolicy
+  n_timesteps: 3e6
+
+mujoco:
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  n_envs: 16
+  gamma: 0.997
+  ent_coef: 0
+  step_size: lin_0.2
+  linear_step: 0.5
+  log_std_init: -1
+  log_std_final: -1.7
+
+CartPole-v1: &cartpole
+  policy: MlpPolicy
+  n_timesteps: 5e4
+  n_envs: 8
+  n_steps: 32
+  ent_coef: 0.01
+  iters: 8
+  valiters: 4
+  valstep: 0.3
+  max_critic_trees: 128
+  minibatch: 1
+  n_pairs: 8
+
+CartPole-v0: *cartpole
+
+Acrobot-v1:
+  policy: MlpPolicy
+  n_timesteps: 2e5
+  n_envs: 16
+  n_steps: 64
+  gae_lambda: 0.9
+
+LunarLander-v3:
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  n_envs: 16
+  gamma: 0.995
+
+FlappyBird-v0:
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  n_envs: 16
+  n_steps: 64
+  gamma: 0.97
+  gae_lambda: 0.9
+
+Pendulum-v1:
+  policy: MlpPolicy
+  n_timesteps: 1e5
+  n_envs: 8
+  n_steps: 64
+  gamma: 0.95
+  gae_lambda: 0.9
+  iters: 8
+  step_size: lin_0.25
+  linear_step: 0.5
+  valiters: 8
+  minibatch: 0.5

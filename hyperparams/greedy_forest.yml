@@ -1,0 +1,4 @@
+default:
+  policy: MlpPolicy
+  n_timesteps: 3e5
+  n_envs: 8

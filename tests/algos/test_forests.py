@@ -1,0 +1,184 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from quick import build
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
+from toy_envs import Constant, Cue
+
+import zoo
+from zoo.algos.forest_rollout import Rollout
+from zoo.errors import NonFiniteError
+
+
+def picture(row, shape=(40, 40, 3)):
+    image = np.zeros(shape, np.uint8)
+    image[row : row + 2, 5:7] = 200
+    return image
+
+
+def box(low, high, dtype, shown):
+    return spaces.Box(low, high, (1,), dtype), [np.array([value], dtype) for value in shown]
+
+
+OBSERVATIONS = {
+    "tiny": box(0, 1, np.float32, [1e-20, 2e-20]),
+    "huge": box(-np.inf, np.inf, np.float64, [-1e300, 1e300]),
+    "offset": box(10**15, 10**15 + 9, np.int64, [10**15 + 1, 10**15 + 2]),
+    "bool": box(0, 1, np.bool_, [0, 1]),
+    "image": (spaces.Box(0, 255, (40, 40, 3), np.uint8), [picture(20), picture(21)]),
+    "discrete": (spaces.Discrete(50, start=-9), [30, -9]),
+    "multi_discrete": (spaces.MultiDiscrete([3, 4]), [np.array([2, 0]), np.array([2, 3])]),
+    "multi_binary": (spaces.MultiBinary(2), [np.int8([1, 0]), np.int8([1, 1])]),
+    "dict": (
+        spaces.Dict(seen=spaces.Box(0, 255, (40, 40, 3), np.uint8), kind=spaces.Discrete(3)),
+        [{"seen": picture(3), "kind": kind} for kind in (0, 2)],
+    ),
+}
+ACTIONS = {
+    "offset_discrete": (spaces.Discrete(9, start=3), [11, 3]),
+    "multi_discrete": (spaces.MultiDiscrete([2, 3], start=[0, 5]), [[1, 5], [0, 7]]),
+    "multi_binary": (spaces.MultiBinary([2, 1]), [[[1], [0]], [[0], [0]]]),
+    "box": (spaces.Box(100, 900, (2, 1)), [[[300], [700]], [[600], [200]]]),
+    "integer_box": (spaces.Box(0, 10, (1,), np.int64), [[2], [8]]),
+}
+
+
+def score(model, env):
+    return evaluate_policy(model, env, 20, warn=False)[0]
+
+
+@pytest.mark.parametrize("name", OBSERVATIONS)
+def test_every_observation_space_is_learned_and_saved(name):
+    space, shown = OBSERVATIONS[name]
+    build("forest_ppo", Cue(space, shown=shown)).learn(400).save("model")
+    model = zoo.load_model("model")
+    assert [model.predict(cue, deterministic=True)[0] for cue in shown] == [0, 1]
+
+
+@pytest.mark.parametrize("algo", ["forest_ppo", "pg_boost"])
+@pytest.mark.parametrize("name", ACTIONS)
+def test_every_action_space_is_learned_and_saved(algo, name):
+    space, best = ACTIONS[name]
+    build(algo, Cue(action_space=space, best=best)).learn(2500).save("model")
+    assert score(zoo.load_model("model"), Cue(action_space=space, best=best)) > 0.93
+
+
+@pytest.mark.parametrize("reward", [1e-9, 1, 1e9])
+def test_the_critic_bootstraps_at_time_outs(reward):
+    env = gymnasium.make("Constant-v0", reward=reward)
+    model = build("forest_ppo", env, gamma=0.9, valstep=0.5).learn(3000)
+    assert model.critic.forest.predict(np.zeros((1, 1))).item() == pytest.approx(
+        10 * reward, rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"criterion": "sum", "step_size": 5},
+        {"criterion": "balanced_sum", "step_size": 5},
+        {"criterion": "stddev"},
+        {"criterion": "sign", "step_size": 0.05},
+        {"criterion": "abs"},
+        {"sign": True, "step_size": 0.05},
+        {"decay": 0.98},
+        {"minleaf": 16, "minleaf_fraction": 0.1, "feature_fraction": 0.5, "depth": 3},
+        {"step_adaptation": 1.2},
+        {"reweight_step": 1.0},
+        {"replay_batches": 1, "n_pairs": 0, "linear_step": 0},
+        {"step_size": "lin_0.5", "ent_coef": lambda remaining: 0.01 * remaining},
+    ],
+    ids=lambda options: "-".join(map(str, [*options, options.get("criterion", "")])),
+)
+def test_each_option_changes_the_forest_and_still_learns(options):
+    default = build("forest_ppo").learn(5000)
+    model = build("forest_ppo", **options).learn(5000)
+    x = np.zeros((1, 4))
+    assert not np.array_equal(model.policy.forest.predict(x), default.policy.forest.predict(x))
+    assert np.mean([episode["r"] for episode in list(model.ep_info_buffer)[-10:]]) > 40
+
+
+def test_the_score_holds_under_a_small_tree_budget():
+    model = build("forest_ppo", max_trees=64, max_critic_trees=32).learn(30_000)
+    assert len(model.policy.forest) <= 64
+    assert len(model.critic.forest) <= 32
+    assert evaluate_policy(model, zoo.make_env("CartPole-v1", 5), 5)[0] > 300
+
+
+def test_cached_outputs_stay_those_of_the_forest():
+    model = build("forest_ppo", "Pendulum-v1", max_trees=16, reweight_step=0.5).learn(3000)
+    recent = model.recent
+    expected = model.policy.forest.predict(recent.features.reshape(-1, 3))
+    np.testing.assert_allclose(recent.outputs.reshape(-1, 1), expected, atol=1e-4)
+
+
+def test_replay_keeps_each_time_out_with_its_step():
+    def rollout(first):
+        steps = np.arange(first, first + 3.0).reshape(3, 1)
+        truncated = steps % 2 == 0
+        return Rollout(*[steps] * 6, truncated, steps[truncated] + 0.5, steps[-1:])
+
+    joined = rollout(3).after(rollout(0), 5)
+    assert joined.rewards.ravel().tolist() == [1, 2, 3, 4, 5]
+    assert joined.timed_out_at.tolist() == [2.5, 4.5]
+    assert joined.last_features.tolist() == [[5]]
+
+
+def test_greedy_clone_ranks_whole_episodes_across_batches():
+    model = build("greedy_clone", gymnasium.make("Cue-v0"))
+    model._on_env_reset()
+
+    def returns(rewards, ends):
+        rewards, ends = np.array(rewards, float)[:, None], np.array(ends, bool)[:, None]
+        found = model._episode_returns(Rollout(*[rewards] * 5, ends, ends, None, None))
+        return [each.tolist() for each in found]
+
+    assert returns([1, 2, 4, 8], [0, 1, 0, 0]) == [[3, 3, 12, 12], [True, True, False, False]]
+    assert returns([16, 32], [1, 1]) == [[28, 32], [True, True]]
+
+
+@pytest.mark.parametrize("fault", ["observation", "reward"])
+def test_a_non_finite_value_stops_learning_and_leaves_a_good_model(fault):
+    model = build("forest_ppo", DummyVecEnv([Constant, lambda: Constant(fault, 100)]))
+    with pytest.raises(NonFiniteError, match=f"env 1 returned .* as its {fault}.*after 198 steps"):
+        model.learn(1000)
+    model.save("model")
+    assert len(zoo.load_model("model").policy.forest) == 4
+
+
+def test_the_run_does_not_depend_on_the_number_of_processes():
+    forests = []
+    for n_processes in (1, 3):
+        env = zoo.make_env("CartPole-v1", 4, n_processes=n_processes)
+        forests.append(build("forest_ppo", env).learn(1000).policy.state_dict())
+        env.close()
+    np.testing.assert_equal(*forests)
+
+
+def test_predict_names_a_wrong_observation():
+    model = zoo.ForestPPO("MlpPolicy", "CartPole-v1")
+    with pytest.raises(zoo.ZooError, match=r"shape \(4,\)"):
+        model.predict(np.zeros(5))
+    with pytest.raises(zoo.ZooError, match="pass only the observation"):
+        model.predict(gymnasium.make("CartPole-v1").reset())
+    with pytest.raises(zoo.ZooError, match="NaN"):
+        model.predict(np.full(4, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("algo", "env_id", "steps", "floor"),
+    [
+        ("forest_ppo", "CartPole-v1", 50_000, 495),
+        ("pg_boost", "CartPole-v1", 200_000, 475),
+        ("greedy_clone", "CartPole-v0", 100_000, 195),
+        ("dist_matching", "CartPole-v0", 100_000, 195),
+        ("greedy_forest", "CartPole-v0", 100_000, 195),
+    ],
+)
+def test_the_shipped_settings_solve_cartpole(algo, env_id, steps, floor):
+    config = zoo.load_config(algo, env_id, n_timesteps=steps, seed=0)
+    result = zoo.train(config, zoo.TrainingOptions(eval_freq=0, verbose=0))
+    with zoo.load_agent(result.run.final_model, 10) as agent:
+        assert np.mean([episode.score for episode in agent.play(20)]) >= floor

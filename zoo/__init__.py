@@ -1,0 +1,38 @@
+"""Forest Zoo: Gymnasium agents in Stable-Baselines3's style, led by decision-forest policies.
+
+Importing this package only registers the Atari RAM ids. The names below load on first use.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from zoo.algos.registry import ALGORITHMS, get_algorithm, register_algorithm
+from zoo.envs.ram_ids import register_ram_ids
+from zoo.errors import ZooError
+
+__version__ = "0.1.0"
+
+_FUNCTIONS = {
+    "EnvRecipe": "zoo.envs.recipe",
+    "make_env": "zoo.envs.building",
+    "load_model": "zoo.algos.saving",
+    "load_config": "zoo.experiment.config",
+    "train": "zoo.experiment.training",
+    "TrainingOptions": "zoo.experiment.training",
+    "find_model": "zoo.experiment.runs",
+    "load_agent": "zoo.experiment.agents",
+}
+_CLASSES = {str(target).rpartition(":")[2]: name for name, target in ALGORITHMS.items()}
+
+__all__ = ["ALGORITHMS", "ZooError", "get_algorithm", "register_algorithm"]
+__all__ += [*_FUNCTIONS, *_CLASSES]
+
+register_ram_ids()
+
+
+def __getattr__(name: str) -> Any:
+    if name in _CLASSES:
+        return get_algorithm(_CLASSES[name])
+    if name in _FUNCTIONS:
+        return getattr(import_module(_FUNCTIONS[name]), name)
+    raise AttributeError(f"module 'zoo' has no attribute {name!r}")

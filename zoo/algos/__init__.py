@@ -1,0 +1,1 @@
+"""The algorithms, their registry and their shared learn loop."""

@@ -1,0 +1,208 @@
+"""The learn loop and the env step that all of our algorithms share."""
+
+import time
+from abc import abstractmethod
+from contextlib import suppress
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.utils import safe_mean
+
+from zoo.algos.saving import SavedSafely
+from zoo.envs.building import make_env
+from zoo.envs.finite import check_finite
+from zoo.errors import NonFiniteError, ZooError, unknown_name
+from zoo.storage.model_file import Location
+
+ALL_ACTION_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+_SB3_OPTIONS = (
+    "policy_kwargs",
+    "stats_window_size",
+    "tensorboard_log",
+    "verbose",
+    "seed",
+    "device",
+)
+Experience = TypeVar("Experience")
+
+
+class Step(NamedTuple):
+    """What came of one action in each env. The new observations are in `_last_obs`."""
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    timed_out_at: Any  # the true last observations of the truncated envs, batched; None if none
+
+
+class _StoppedByCallback(Exception):  # noqa: N818  # control flow, not an error
+    pass
+
+
+class ZooAlgorithm(SavedSafely, Generic[Experience]):
+    """A subclass writes `_setup_model`, `_collect` (calling `_step_env`) and `_update`.
+
+    Its constructor is decorated with `checked_options`, and each option becomes an attribute.
+    `_get_torch_save_params` names the attributes that are saved, which need only a `state_dict`.
+    """
+
+    action_spaces: ClassVar[tuple[type[spaces.Space[Any]], ...]] = ALL_ACTION_SPACES
+    _callback: BaseCallback
+
+    def __init__(self, policy: Any, env: GymEnv | str | None) -> None:
+        if isinstance(policy, str) and policy not in self.policy_aliases:
+            raise unknown_name("policy", policy, self.policy_aliases)
+        if isinstance(env, str):
+            env = make_env(env)
+        if env is not None:
+            self._check_action_space(env.action_space)
+        policy_class = self.policy_aliases[policy] if isinstance(policy, str) else policy
+        own = {name: value for name, value in self.options.items() if name != "policy"}
+        common = {name: own.pop(name) for name in _SB3_OPTIONS if name in own}
+        super().__init__(policy_class, env, learning_rate=0.0, support_multi_env=True, **common)
+        vars(self).update(own)
+        self.scalars: dict[str, float] = {}  # running figures that are saved with the model
+        self.rng = np.random.default_rng(self.seed)
+
+    @abstractmethod
+    def _collect(self) -> Experience:
+        """Play for a while."""
+
+    @abstractmethod
+    def _update(self, experience: Experience) -> None:
+        """Learn from what `_collect` returned."""
+
+    def _on_env_reset(self) -> None:
+        """Forget whatever assumed that the episodes in progress would go on."""
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int | None = 1,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Train for `total_timesteps` env steps, as in SB3. `log_interval` counts updates."""
+        if self.env is None:
+            raise ZooError("this model has no env: pass one to `load`, or call `set_env`")
+        if reset_num_timesteps or self._last_obs is None:
+            self._on_env_reset()
+        total_timesteps, callback = self._setup_learn(
+            int(total_timesteps),
+            callback,
+            reset_num_timesteps,
+            tb_log_name or type(self).__name__,
+            progress_bar,
+        )
+        check_finite("observation", self._last_obs)
+        self._callback, iteration = callback, 0
+        callback.on_training_start(locals(), globals())
+        with suppress(_StoppedByCallback):
+            while self.num_timesteps < total_timesteps:
+                callback.on_rollout_start()
+                progress_remaining = 1 - self.num_timesteps / total_timesteps
+                experience = self._collect()
+                callback.on_rollout_end()
+                self._current_progress_remaining = progress_remaining
+                self._update(experience)
+                self._n_updates += 1
+                iteration += 1
+                if log_interval and iteration % log_interval == 0:
+                    self.dump_logs(iteration)
+        callback.on_training_end()
+        return self
+
+    def _step_env(self, actions: np.ndarray) -> Step:
+        """Step every env, and tell the callbacks, which may end `learn` here."""
+        assert self.env is not None
+        try:
+            new_obs, rewards, dones, infos = self.env.step(actions)
+            check_finite("observation", new_obs)
+            check_finite("reward", rewards)
+            step = self._outcome(rewards, dones, infos)
+        except NonFiniteError as error:
+            self._last_obs = None
+            raise NonFiniteError(f"{error}, after {self.num_timesteps:,} steps") from None
+        self.num_timesteps += self.n_envs
+        self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
+        self._callback.update_locals(locals())
+        if not self._callback.on_step():
+            self._on_env_reset()
+            raise _StoppedByCallback
+        return step
+
+    def _outcome(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> Step:
+        if not dones.any():
+            return Step(rewards, dones, dones, None)
+        self._update_info_buffer(infos, dones)
+        truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos])
+        timed_out_at: Any = None
+        if truncated.any():
+            finals = [infos[index]["terminal_observation"] for index in np.flatnonzero(truncated)]
+            if isinstance(finals[0], dict):
+                timed_out_at = {key: np.array([each[key] for each in finals]) for key in finals[0]}
+            else:
+                timed_out_at = np.array(finals)
+            check_finite("last observation", timed_out_at, np.flatnonzero(truncated))
+        return Step(rewards, dones & ~truncated, truncated, timed_out_at)
+
+    def _now(self, name: str) -> float:
+        """A scheduled option's value at this point of training."""
+        option = getattr(self, name)
+        return float(option(self._current_progress_remaining) if callable(option) else option)
+
+    def dump_logs(self, iteration: int = 0) -> None:
+        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
+        record = self.logger.record
+        if self.ep_info_buffer:
+            record("rollout/ep_rew_mean", safe_mean([each["r"] for each in self.ep_info_buffer]))
+            record("rollout/ep_len_mean", safe_mean([each["l"] for each in self.ep_info_buffer]))
+        if self.ep_success_buffer:
+            record("rollout/success_rate", safe_mean(list(self.ep_success_buffer)))
+        record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
+        record("time/iterations", iteration, exclude="tensorboard")
+        record("time/time_elapsed", int(seconds), exclude="tensorboard")
+        record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.dump(step=self.num_timesteps)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+    ) -> None:
+        """Take the parameters from `get_parameters()` or from a model file."""
+        if not isinstance(load_path_or_dict, dict):
+            load_path_or_dict = self.load(load_path_or_dict, device=device).get_parameters()
+        super().set_parameters(load_path_or_dict, exact_match, device)
+        self._on_env_reset()
+
+    def _check_action_space(self, space: spaces.Space[Any]) -> None:
+        if not isinstance(space, self.action_spaces):
+            supported = ", ".join(kind.__name__ for kind in self.action_spaces)
+            raise ZooError(
+                f"{type(self).__name__} does not support {space} actions, only {supported}"
+            )
+        if isinstance(space, spaces.Box) and not space.is_bounded():
+            raise ZooError(f"Box actions need finite bounds, and {space} has none")
+
+    def _saved_options(self) -> dict[str, Any]:
+        current = {name: getattr(self, name, given) for name, given in self.options.items()}
+        return current | {"policy": self.options["policy"]}
+
+    def _saved_state(self) -> dict[str, Any]:
+        generator = self.rng.bit_generator.state
+        return {"parameters": self.get_parameters(), "scalars": self.scalars, "rng": generator}
+
+    def _restore_state(self, state: dict[str, Any], path: Location) -> None:
+        self.set_parameters(dict(state["parameters"]))
+        self.scalars = {name: float(state["scalars"][name]) for name in self.scalars}
+        self.rng.bit_generator.state = state["rng"]

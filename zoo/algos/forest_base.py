@@ -1,0 +1,148 @@
+"""What the forest algorithms share: acting, the columns to test, and the tree budget."""
+
+import math
+import warnings
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
+
+from zoo.algos.base import ZooAlgorithm
+from zoo.algos.forest_rollout import Rollout, rows
+from zoo.errors import unknown_name
+from zoo.policies.forest_policy import ForestPolicy
+from zoo.policies.heads import GaussianHead
+from zoo.trees.binning import BinnedData, bin_data
+from zoo.trees.budget import TreeBudget
+from zoo.trees.columns import single_columns, varying_features
+from zoo.trees.criteria import Criterion
+from zoo.trees.forest import MAX_DEPTH
+from zoo.trees.growing import TreeOptions
+from zoo.trees.pairs import PairFinder
+
+Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
+BinCount = Annotated[int, Field(ge=2, le=256)]
+TreeCount = Annotated[int, Field(ge=8)]
+LogStd = Annotated[float, Field(ge=-10, le=3)]
+
+_DEFAULT_BATCH_SIZE = 2048
+_LOG_STD_LIMITS = (-3.0, 0.5)
+
+
+class ForestAlgorithm(ZooAlgorithm[Rollout]):
+    """An algorithm whose policy is a forest. The values below hold where it has no such option."""
+
+    # The policy adapts to the observation space, so all of SB3's names mean the same.
+    policy_aliases: ClassVar[dict[str, Any]] = dict.fromkeys(
+        ["MlpPolicy", "CnnPolicy", "MultiInputPolicy"], ForestPolicy
+    )
+    normalizes_observations: ClassVar[bool] = False
+    outputs_probabilities: ClassVar[bool] = False
+    policy: ForestPolicy  # type: ignore[assignment]
+
+    n_steps: int | None
+    depth: int
+    minleaf: int
+    n_pairs: int
+    minleaf_fraction: float = 0.0
+    minibatch: float = 1.0
+    feature_fraction: float = 1.0
+    criterion: Criterion = "mse"
+    sign: bool = False
+    l2: float = 0.0
+    n_bins: int = 32
+    max_trees: int = 4096
+    log_std_init: float = 0.0
+    log_std_final: float | None = None
+
+    def _setup_model(self) -> None:
+        for name in self.policy_kwargs.keys() - {"n_frames", "log_std_init"}:
+            raise unknown_name("forest policy_kwargs key", name, ["n_frames", "log_std_init"])
+        normalizer = self.get_vec_normalize_env()
+        if normalizer and normalizer.norm_obs and normalizer.training:
+            message = "running statistics drift under a forest's thresholds: use norm_obs=False"
+            warnings.warn(message, stacklevel=4)
+        if self.env and (stack := unwrap_vec_wrapper(self.env, VecFrameStack)):
+            self.policy_kwargs = {"n_frames": stack.stacked_obs.n_stack} | self.policy_kwargs
+        policy_class: Any = self.policy_class
+        self.policy = policy_class(
+            self.observation_space,
+            self.action_space,
+            self.depth,
+            outputs_probabilities=self.outputs_probabilities,
+            **{"log_std_init": self.log_std_init} | self.policy_kwargs,
+        )
+        self.budget = TreeBudget(self.policy.forest, self.max_trees)
+        self.pair_finder = PairFinder(len(self.policy.features))
+        self.set_random_seed(self.seed)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        if seed is not None:
+            self.policy.rng = np.random.default_rng([seed, 1])
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "pair_finder"], []
+
+    def _collect(self) -> Rollout:
+        policy, steps, timed_out_at = self.policy, [], []
+        for _ in range(self.n_steps or math.ceil(_DEFAULT_BATCH_SIZE / self.n_envs)):
+            features = policy.features(self._last_obs)
+            outputs = policy.forest.predict(features)
+            actions = policy.head.sample(outputs, self.rng)
+            step = self._step_env(policy.head.to_env(actions))
+            steps.append(
+                (features, outputs, actions, step.rewards, step.terminated, step.truncated)
+            )
+            if step.timed_out_at is not None:
+                timed_out_at.append(policy.features(step.timed_out_at))
+        features, outputs, actions, rewards, terminated, truncated = map(
+            np.array, zip(*steps, strict=True)
+        )
+        log_probs = policy.head.derivatives(rows(outputs), rows(actions)).log_prob
+        return Rollout(
+            features,
+            outputs,
+            actions,
+            log_probs.reshape(rewards.shape),
+            rewards.astype(float),
+            terminated,
+            truncated,
+            np.concatenate([features[0, :0], *timed_out_at]),
+            policy.features(self._last_obs),
+        )
+
+    def _tree_options(self) -> TreeOptions:
+        return TreeOptions(
+            depth=self.depth,
+            criterion=self.criterion,
+            minleaf=self.minleaf,
+            minleaf_fraction=self.minleaf_fraction,
+            row_fraction=self.minibatch,
+            feature_fraction=self.feature_fraction,
+            l2=self.l2,
+            sign=self.sign,
+        )
+
+    def _bin(self, x: np.ndarray, newest_gradients: np.ndarray, *more: np.ndarray) -> BinnedData:
+        """Bin the varying features, the pairs that the newest rows favour, and `more`."""
+        newest = x[-len(newest_gradients) :]
+        pairs = self.pair_finder.propose(newest, newest_gradients, self.n_pairs, self.rng)
+        columns = np.concatenate([single_columns(varying_features(x)), pairs, *more])
+        return bin_data(x, columns, self.n_bins, self.rng)
+
+    def _update_log_std(self, advantages: np.ndarray, noise: np.ndarray, ent_coef: float) -> None:
+        """For Box actions: follow the schedule, or else take one natural-gradient step."""
+        head = self.policy.head
+        if not isinstance(head, GaussianHead):
+            return
+        if self.log_std_final is None:
+            gradient = (advantages * (noise**2 - 1)).mean(axis=0) + ent_coef
+            head.log_std = np.clip(head.log_std + gradient / 2, *_LOG_STD_LIMITS)
+        else:
+            start = self.policy_kwargs.get("log_std_init", self.log_std_init)
+            head.log_std[:] = np.interp(
+                self._current_progress_remaining, [0, 1], [self.log_std_final, start]
+            )
+        self.logger.record("train/std", float(head.output_scale.mean()))

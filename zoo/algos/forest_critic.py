@@ -1,0 +1,71 @@
+"""A value function that is a boosted forest."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from zoo.algos.forest_rollout import Rollout, rows
+from zoo.trees.binning import BinnedData
+from zoo.trees.budget import TreeBudget
+from zoo.trees.forest import Forest
+from zoo.trees.growing import TreeOptions, grow_tree
+from zoo.trees.linear import LinearFitter
+
+_LINEAR_STEP = 0.5
+
+
+class ForestCritic:
+    """Keeps its values on the replayed steps up to date, so that only new steps are predicted."""
+
+    def __init__(self, n_features: int, depth: int, max_trees: int) -> None:
+        self.forest = Forest(n_features, 1, depth)
+        self._budget = TreeBudget(self.forest, max_trees)
+        self._values = np.zeros((0, 1), np.float32)
+
+    def evaluate(self, steps: Rollout, n_new_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The value of each step's state and of its true successor, given the last batch's rows."""
+        x = rows(steps.features)
+        self._values = np.concatenate([self._values, self.forest.predict(x[-n_new_rows:])])[
+            -len(x) :
+        ]
+        values = self._values.reshape(steps.rewards.shape).astype(float)
+        next_values = np.concatenate([values[1:], self.forest.predict(steps.last_features).T])
+        next_values[steps.truncated] = self.forest.predict(steps.timed_out_at)[:, 0]
+        return values, next_values
+
+    def fit(
+        self,
+        x: np.ndarray,
+        data: BinnedData,
+        errors: np.ndarray,
+        linear: LinearFitter | None,
+        options: TreeOptions,
+        n_trees: int,
+        valstep: float,
+        decay: float,
+        rng: np.random.Generator,
+    ) -> None:
+        """Move the values that `evaluate` gave towards themselves plus `errors`."""
+        forest, targets = self.forest, self._values + errors
+        values = forest.predict(x) if self._budget.make_room(n_trees, x, rng) else self._values
+        if linear:
+            bias, slopes, fitted = linear.fit(_LINEAR_STEP * (targets - values))
+            forest.add_linear(bias, slopes)
+            values += fitted
+        for _ in range(n_trees):
+            if decay < 1:
+                forest.scale(decay)
+                values *= np.float32(decay)
+            residuals = targets - values
+            tree, leaf_of_row = grow_tree(data, residuals, None, options, rng)
+            fitted = tree.leaves.take(leaf_of_row, axis=0).astype(float)
+            least_squares_step = (fitted * residuals).sum() / max((fitted * fitted).sum(), 1e-300)
+            forest.add(tree.scaled(valstep * least_squares_step))
+            values += forest.leaves[-1].take(leaf_of_row, axis=0)
+        self._values = values
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        return self.forest.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, np.ndarray], strict: bool = True) -> None:
+        self.forest.load_state_dict(state)

@@ -1,0 +1,45 @@
+"""Algorithms by name. Each is imported when it is first asked for."""
+
+import pkgutil
+from functools import cache
+from typing import Any
+
+from zoo.errors import unknown_name
+
+ALGORITHMS: dict[str, str | type] = {
+    "forest_ppo": "zoo.algos.forest_ppo:ForestPPO",
+    "pg_boost": "zoo.algos.pg_boost:PolicyGradientBoost",
+    "greedy_clone": "zoo.algos.greedy_clone:GreedyClone",
+    "dist_matching": "zoo.algos.dist_matching:DistMatching",
+    "greedy_forest": "zoo.algos.greedy_forest:GreedyForest",
+    "ppo": "stable_baselines3:PPO",
+}
+
+
+def register_algorithm(name: str, algorithm: str | type) -> None:
+    """Add a `BaseAlgorithm` subclass, or its `"module:Class"`, for every command to use."""
+    ALGORITHMS[name] = algorithm
+
+
+def get_algorithm(name: str) -> Any:
+    """The class registered as `name`. One from another library gains our model file."""
+    if name not in ALGORITHMS:
+        raise unknown_name("algorithm", name, ALGORITHMS)
+    return _load(ALGORITHMS[name])
+
+
+def name_of(algorithm: type) -> str:
+    """The name of the class, or of its nearest registered ancestor."""
+    for ancestor in algorithm.__mro__:
+        for name, target in ALGORITHMS.items():
+            module, _, class_name = str(target).partition(":")
+            is_named = class_name == ancestor.__name__ and ancestor.__module__.startswith(module)
+            if target is ancestor or is_named:
+                return name
+    return algorithm.__name__
+
+
+@cache
+def _load(target: str | type) -> Any:
+    algorithm = pkgutil.resolve_name(target) if isinstance(target, str) else target
+    return pkgutil.resolve_name("zoo.algos.baselines:adopt")(algorithm)

@@ -1,0 +1,185 @@
+"""`save` and `load` for every algorithm, on the pickle-free model file."""
+
+from collections import deque
+from collections.abc import Collection, Iterable
+from importlib.metadata import version
+from typing import Any, Self
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.utils import check_for_correct_spaces
+from stable_baselines3.common.vec_env import (
+    VecEnv,
+    VecTransposeImage,
+    unwrap_vec_normalize,
+)
+
+from zoo.algos.options import accepted_options
+from zoo.algos.registry import get_algorithm, name_of
+from zoo.envs.normalizing import normalize, normalizer_state, restore_normalizer
+from zoo.envs.recipe import Normalization
+from zoo.errors import ZooError
+from zoo.storage.model_file import Location, read_model_file, reading, write_model_file
+from zoo.storage.values import decode, encode, encode_schedule
+
+# These belong to the machine or the moment, not to the model.
+_UNSAVED_OPTIONS = ("device", "tensorboard_log", "verbose")
+_COUNTERS = ("num_timesteps", "_total_timesteps", "_n_updates", "_episode_num")
+_LIBRARIES = ("stable-baselines3", "gymnasium", "numpy", "torch")
+
+
+class SavedSafely(BaseAlgorithm):
+    """Subclasses say what their state is; the file around it is the same for all.
+
+    `run_info` is plain data that travels with the model: a run keeps its env recipe there.
+    """
+
+    options: dict[str, Any]
+    run_info: dict[str, Any] | None = None
+    saved_normalizer: dict[str, Any] | None = None
+
+    def save(
+        self,
+        path: Location,
+        exclude: Iterable[str] | None = None,
+        include: Iterable[str] | None = None,
+    ) -> None:
+        """Write the model atomically, adding `.zip` if needed. The file is always whole, so SB3's
+        `exclude` and `include` have no effect."""
+        normalizer = self.get_vec_normalize_env()
+        options = {
+            name: (encode if isinstance(value, type) else encode_schedule)(value)
+            for name, value in accepted_options(type(self), self._saved_options()).items()
+            if name not in _UNSAVED_OPTIONS
+        }
+        manifest = {
+            "algorithm": name_of(type(self)),
+            "options": options,
+            "observation_space": encode(self.observation_space),
+            "action_space": encode(self.action_space),
+            "n_envs": self.n_envs,
+            "counters": {name: int(getattr(self, name)) for name in _COUNTERS},
+            "episodes": [[float(each["r"]), int(each["l"])] for each in self.ep_info_buffer or ()],
+            "normalizer": encode(
+                normalizer_state(normalizer) if normalizer else self.saved_normalizer
+            ),
+            "state": encode(self._saved_state()),
+            "run": self.run_info,
+            "versions": {library: version(library) for library in _LIBRARIES},
+        }
+        write_model_file(path, manifest, self._other_members())
+
+    @classmethod
+    def load(
+        cls,
+        path: Location,
+        env: GymEnv | None = None,
+        device: Any = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        packages: Collection[str] = (),
+        **kwargs: Any,
+    ) -> Self:
+        """Read a model file without running anything in it.
+
+        :param env: For further training. It gets the saved normaliser, if there is one.
+        :param custom_objects: Options to change, like `kwargs`.
+        :param packages: Your own packages, whose classes the file may name.
+        """
+        manifest = read_model_file(path)
+        if print_system_info:
+            print(manifest.get("versions"))
+        changes = accepted_options(cls, custom_objects or {})
+        return cls._from_manifest(
+            path, manifest, env, packages, changes | kwargs | {"device": device}
+        )
+
+    @classmethod
+    def _from_manifest(
+        cls,
+        path: Location,
+        manifest: dict[str, Any],
+        env: GymEnv | None,
+        packages: Collection[str],
+        changes: dict[str, Any],
+    ) -> Self:
+        with reading(path):
+            if manifest["algorithm"] != name_of(cls):
+                raise ZooError(f"it holds a {manifest['algorithm']} model, not {name_of(cls)}")
+            saved = {
+                name: decode(value, packages)
+                for name, value in manifest["options"].items()
+                if name not in changes and name not in _UNSAVED_OPTIONS
+            }
+            arguments: dict[str, Any] = saved | changes | {"_init_setup_model": False}
+            model = cls(env=None, **arguments)
+            model.observation_space = decode(manifest["observation_space"])
+            model.action_space = decode(manifest["action_space"])
+            model.n_envs = int(manifest["n_envs"])
+            model.run_info = manifest["run"]
+            model.saved_normalizer = decode(manifest["normalizer"])
+            if env is not None:
+                model._attach(env)
+            model._setup_model()
+            model._restore_state(decode(manifest["state"]), path)
+            for name in _COUNTERS:
+                setattr(model, name, int(manifest["counters"][name]))
+            episodes = ({"r": float(r), "l": int(length)} for r, length in manifest["episodes"])
+            model.ep_info_buffer = deque(episodes, model._stats_window_size)
+            model.ep_success_buffer = deque(maxlen=model._stats_window_size)
+        return model
+
+    def _attach(self, env: GymEnv) -> None:
+        vec_env: VecEnv = self._wrap_env(env, self.verbose)
+        if self.saved_normalizer:
+            if not unwrap_vec_normalize(vec_env):
+                inner = vec_env.venv if isinstance(vec_env, VecTransposeImage) else vec_env
+                options = Normalization(**self.saved_normalizer["options"])
+                vec_env = self._wrap_env(normalize(inner, options, training=True))
+                if (
+                    options.norm_obs
+                    and vec_env.observation_space.shape == self.observation_space.shape
+                ):
+                    vec_env.observation_space = self.observation_space
+            if normalizer := unwrap_vec_normalize(vec_env):
+                restore_normalizer(normalizer, self.saved_normalizer)
+        try:
+            check_for_correct_spaces(vec_env, self.observation_space, self.action_space)
+        except ValueError as error:
+            raise ZooError(f"it was trained on another env. {error}") from error
+        self.n_envs = vec_env.num_envs
+        self.set_env(vec_env)
+
+    def _saved_options(self) -> dict[str, Any]:
+        return self.options
+
+    def _saved_state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore_state(self, state: dict[str, Any], path: Location) -> None:
+        raise NotImplementedError
+
+    def _other_members(self) -> bytes:
+        """A zip whose members go into the file as they are."""
+        return b""
+
+
+def load_model(
+    path: Location, env: GymEnv | None = None, packages: Collection[str] = (), **changes: Any
+) -> SavedSafely:
+    """Load a model of whichever algorithm wrote the file. `changes` replace saved options."""
+    return model_from_manifest(path, read_model_file(path), env, packages, changes)
+
+
+def model_from_manifest(
+    path: Location,
+    manifest: dict[str, Any],
+    env: GymEnv | None,
+    packages: Collection[str],
+    changes: dict[str, Any],
+) -> SavedSafely:
+    """`load_model` for a caller that has already read the file."""
+    with reading(path):
+        algorithm: type[SavedSafely] = get_algorithm(manifest["algorithm"])
+    return algorithm._from_manifest(path, manifest, env, packages, changes)
