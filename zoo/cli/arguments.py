@@ -1,0 +1,129 @@
+"""The parser, and the flags that several commands share."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from zoo.algos.registry import get_algorithm
+from zoo.errors import ZooError, unknown_name
+from zoo.experiment.literals import parse_assignments, parse_value
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, with the nearest valid flag."""
+
+    def error(self, message: str) -> NoReturn:
+        raise ZooError(message)
+
+    def parse_all(self, args: Sequence[str]) -> argparse.Namespace:
+        parsed, unknown = self.parse_known_args(args)
+        if unknown:
+            raise unknown_name("argument", unknown[0], self._option_string_actions)
+        return parsed
+
+
+class Assignments(argparse.Action):
+    """`key:value ...`. Repeating the flag adds to it."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(nargs="+", default={}, metavar="KEY:VALUE", **kwargs)
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, getattr(namespace, self.dest) | parse_assignments(values))
+
+
+def whole_number(minimum: float = float("-inf")) -> Callable[[str], int]:
+    """An argument type that also takes `1e6`."""
+
+    def convert(text: str) -> int:
+        value = parse_value(text)
+        if type(value) not in (int, float) or value % 1 != 0:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+        if value < minimum:
+            raise argparse.ArgumentTypeError(f"it must be at least {minimum}, not {text}")
+        return int(value)
+
+    return convert
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--env-kwargs", action=Assignments, help="arguments for the env, on top of the config's")
+    add(
+        "--gym-packages",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="MODULE",
+        help="modules to import, so that their envs register",
+    )
+    add("--device", default="auto", help="torch device; forests always use the CPU")
+    add("--num-threads", type=whole_number(-1), default=-1, help="cores to use (default: all)")
+    add("--verbose", type=whole_number(0), default=1, help="0 is quiet, 2 adds SB3's tables")
+    add("-P", "--progress", action="store_true", help="show a progress bar even in a log")
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that choose a saved agent and how it plays."""
+    add = parser.add_argument
+    add("--algo", help="default: that of the newest run")
+    add("--env", help="default: that of the newest run")
+    add("-f", "--folder", "--log-folder", help="where the runs are (default: logs)")
+    add(
+        "--exp-id",
+        type=whole_number(-1),
+        default=0,
+        help="run number; 0 is the newest, -1 means files directly in FOLDER/ALGO",
+    )
+    add("--load-best", action="store_true", help="the best model at evaluation, not the final one")
+    add("--load-checkpoint", type=whole_number(0), metavar="STEPS", help="that checkpoint")
+    add("--load-last-checkpoint", action="store_true", help="the newest checkpoint")
+    add("--n-envs", type=whole_number(1), default=1, help="episodes to play side by side")
+    add("--seed", type=whole_number(0), default=0, help="chooses the episodes")
+    add("--deterministic", action="store_true", help="take the likeliest action")
+    add("--stochastic", action="store_true", help="sample actions (default: as the run evaluated)")
+    add_shared_arguments(parser)
+
+
+def use_threads(n_threads: int) -> None:
+    """Limit torch, the tree engine and the default number of env processes."""
+    import torch
+
+    from zoo.kernels import set_num_threads
+
+    if n_threads > 0:
+        torch.set_num_threads(n_threads)
+        set_num_threads(n_threads)
+
+
+def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path, Any]:
+    """The model file that `add_agent_arguments` selects, and its `Agent`."""
+    from zoo.experiment.agents import load_agent
+    from zoo.experiment.config import import_packages
+    from zoo.experiment.runs import find_model
+
+    if args.deterministic and args.stochastic:
+        raise ZooError("--deterministic and --stochastic contradict each other")
+    use_threads(args.num_threads)
+    import_packages(args.gym_packages)
+    if args.algo:
+        get_algorithm(args.algo)
+    path = find_model(
+        args.algo,
+        args.env,
+        args.folder,
+        args.exp_id,
+        load_best=args.load_best,
+        load_checkpoint=args.load_checkpoint,
+        load_last_checkpoint=args.load_last_checkpoint,
+    )
+    return path, load_agent(
+        path,
+        args.n_envs,
+        deterministic=args.deterministic if args.deterministic or args.stochastic else None,
+        env_kwargs=args.env_kwargs,
+        render_mode=render_mode,
+        packages=args.gym_packages,
+        device=args.device,
+    )

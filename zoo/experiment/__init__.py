@@ -1,0 +1,1 @@
+"""Runs: their settings, folders, training and evaluation."""

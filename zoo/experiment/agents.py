@@ -1,0 +1,77 @@
+"""A saved model together with the env that it was trained for."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from zoo.algos.saving import SavedSafely, model_from_manifest
+from zoo.envs.building import make_env
+from zoo.envs.recipe import EnvRecipe
+from zoo.errors import ZooError
+from zoo.experiment.config import import_packages
+from zoo.experiment.evaluation import Episode, fresh_seed, play_episodes
+from zoo.storage.model_file import read_model_file, reading
+from zoo.storage.values import decode, encode
+
+
+@dataclass(frozen=True)
+class Agent:
+    """`env` gives whole episodes, raw rewards, and the observations that `model` expects."""
+
+    model: SavedSafely
+    env: VecEnv
+    recipe: EnvRecipe
+    deterministic: bool
+
+    def play(self, n_episodes: int | None, seed: int = 0, **kwargs: Any) -> Iterator[Episode]:
+        """Fresh episodes: neither training nor the choice of the best model has seen their seeds."""
+        arguments = (self.model, self.env, self.recipe, fresh_seed(seed), self.deterministic)
+        return play_episodes(*arguments, n_episodes, **kwargs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.env.close()
+
+
+def run_info(recipe: EnvRecipe, deterministic: bool) -> dict[str, Any]:
+    """What a model file must hold for `load_agent` to rebuild its env."""
+    return {"recipe": encode(recipe.model_dump()), "deterministic": deterministic}
+
+
+def load_agent(
+    path: str | Path,
+    n_envs: int = 1,
+    *,
+    deterministic: bool | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    render_mode: str | None = None,
+    packages: Iterable[str] = (),
+    device: str = "auto",
+) -> Agent:
+    """Open a run's model file and build its env.
+
+    :param deterministic: None takes the run's own setting.
+    :param env_kwargs: Go on top of the saved ones.
+    :param packages: Modules to import first. The file may name classes from these and no others.
+    """
+    import_packages(packages := tuple(packages))
+    manifest = read_model_file(path)
+    with reading(path):
+        if not manifest["run"]:
+            raise ZooError("it was not saved by `train`, so it names no env; use `zoo.load_model`")
+        recipe = EnvRecipe(**decode(manifest["run"]["recipe"], packages))
+        recipe = recipe.with_env_kwargs(dict(env_kwargs or {}))
+        if deterministic is None:
+            deterministic = bool(manifest["run"]["deterministic"])
+    with ExitStack() as on_failure:
+        env = make_env(recipe, n_envs, training=False, render_mode=render_mode)
+        on_failure.callback(env.close)
+        model = model_from_manifest(path, manifest, env, packages, {"device": device})
+        on_failure.pop_all()
+    return Agent(model, model.get_env() or env, recipe, deterministic)

@@ -1,0 +1,149 @@
+"""What a run does between steps: evaluate, save, and stop when asked."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+
+from zoo.envs.normalizing import normalizer_state, restore_normalizer
+from zoo.envs.recipe import EnvRecipe
+from zoo.experiment.evaluation import SELECTION_SEED, Episode, play_episodes
+from zoo.experiment.runs import Run
+from zoo.storage.atomic import atomic_write
+
+# An evaluation step costs several training steps, as it is not batched or spread over the cores.
+_TRAINING_STEPS_PER_EVALUATION_STEP = 100
+
+
+class StopOnSignal(BaseCallback):
+    """Ctrl-C or SIGTERM ends training at the next step, when the model is whole."""
+
+    received: signal.Signals | None = None
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        previous = {number: signal.signal(number, self._receive) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        if self.received == number == signal.SIGINT:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait
+        self.received = signal.Signals(number)
+
+    def _on_step(self) -> bool:
+        return self.received is None
+
+
+class Every(BaseCallback):
+    """Call `action` each time the total of env steps passes a multiple of `period`."""
+
+    def __init__(self, period: int, action: Callable[[], Any]) -> None:
+        super().__init__()
+        self._period, self._action = period, action
+
+    def _on_training_start(self) -> None:
+        self._periods_done = self.num_timesteps // self._period
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps // self._period == self._periods_done:
+            return True
+        self._periods_done = self.num_timesteps // self._period
+        return self._action() is not False
+
+
+class Evaluator:
+    """Scores a model as it trains, writes `evaluations.npz`, and keeps the best model."""
+
+    def __init__(
+        self,
+        model: Any,
+        run: Run,
+        env: VecEnv,
+        recipe: EnvRecipe,
+        n_episodes: int,
+        deterministic: bool,
+        keep_playing: Callable[[int], bool],
+    ) -> None:
+        self._model, self._run, self._env = model, run, env
+        self._play = partial(
+            play_episodes,
+            model,
+            env,
+            recipe,
+            SELECTION_SEED,
+            deterministic,
+            n_episodes,
+            keep_playing,
+        )
+        self._n_episodes = n_episodes
+        self.results: dict[int, list[Episode]] = {}
+        self.listeners: list[Callable[[int, list[Episode]], None]] = []
+
+    def evaluate_if_cheap(self) -> None:
+        """Skip this one if evaluating has so far taken more than its share of the steps."""
+        spent = sum(episode.length for episodes in self.results.values() for episode in episodes)
+        if spent * _TRAINING_STEPS_PER_EVALUATION_STEP <= self._model.num_timesteps:
+            self.evaluate()
+
+    def evaluate_final_model(self) -> None:
+        """Give the last update its chance to be the best, in a run that evaluates at all."""
+        if self.results:
+            self.evaluate()
+
+    def evaluate(self) -> None:
+        source, target = self._model.get_vec_normalize_env(), unwrap_vec_normalize(self._env)
+        if source and target:
+            restore_normalizer(target, normalizer_state(source))
+        episodes = list(self._play())
+        if len(episodes) < self._n_episodes:
+            return  # interrupted
+        if all(mean_score(episodes) >= mean_score(earlier) for earlier in self.results.values()):
+            self._model.save(self._run.best_model)
+        self.results[self._model.num_timesteps] = episodes
+        self._write_results()
+        self._log(episodes)
+        for listener in self.listeners:
+            listener(self._model.num_timesteps, episodes)
+
+    def _log(self, episodes: list[Episode]) -> None:
+        logger = self._model.logger
+        logger.record("eval/mean_reward", mean_score(episodes))
+        logger.record("eval/mean_ep_length", np.mean([episode.length for episode in episodes]))
+        if episodes[0].success is not None:
+            logger.record("eval/success_rate", np.mean([bool(each.success) for each in episodes]))
+        logger.dump(self._model.num_timesteps)
+
+    def _write_results(self) -> None:
+        def table(field: str, dtype: type) -> np.ndarray:
+            rows = [
+                [getattr(each, field) for each in episodes] for episodes in self.results.values()
+            ]
+            return np.array(rows, dtype)
+
+        arrays: dict[str, Any] = {
+            "timesteps": np.array(list(self.results)),
+            "results": table("score", float),
+            "ep_lengths": table("length", int),
+            "capped": table("capped", bool),
+        }
+        if np.not_equal(table("success", object), None).any():  # type: ignore[call-overload]
+            arrays["successes"] = table("success", bool)
+        with atomic_write(self._run.folder / "evaluations.npz") as file:
+            np.savez(file, **arrays)
+
+
+def mean_score(episodes: list[Episode]) -> float:
+    return float(np.mean([episode.score for episode in episodes]))

@@ -1,0 +1,221 @@
+"""From a hyperparameter file and overrides to one frozen, validated record."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium
+from pydantic import Field, ValidationError
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env import VecEnvWrapper
+
+from zoo.algos.options import Count, Seed, check_options, explain, option_defaults
+from zoo.algos.registry import get_algorithm
+from zoo.envs.recipe import EnvRecipe, MonitorOptions, Normalization, Record, Wrappers
+from zoo.errors import ZooError, unknown_name
+from zoo.experiment.config_files import read_hyperparams, shipped_folder
+from zoo.experiment.literals import parse_value
+from zoo.storage.names import import_name, resolve
+
+_RUN_KEYS = ("n_timesteps", "n_envs", "policy", "callback", "deterministic")
+_RECIPE_KEYS = tuple(name for name in EnvRecipe.model_fields if name != "env_id")
+_SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
+
+
+class RunConfig(Record):
+    """Everything that decides what a run learns. `entry` is the same, as a file would give it."""
+
+    algo: str
+    recipe: EnvRecipe
+    policy: Any
+    n_timesteps: Count
+    n_envs: Annotated[int, Field(ge=1, le=65_536)] = 1
+    options: dict[str, Any]
+    callback: tuple[tuple[Any, dict[str, Any]], ...] = ()
+    deterministic: bool  # whether evaluation and play take the likeliest action
+    seed: Seed
+    packages: tuple[str, ...] = ()
+    entry: dict[str, Any]
+
+
+def load_config(
+    algo: str,
+    env_id: str,
+    *,
+    conf_file: str | Path | None = None,
+    hyperparams: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    n_timesteps: int | None = None,
+    seed: int | None = None,
+    packages: Iterable[str] = (),
+) -> RunConfig:
+    """The file's entry for the env, then `hyperparams`, then `env_kwargs` and `n_timesteps`.
+
+    :param conf_file: YAML, a `.py` file or a module; by default the algorithm's shipped file.
+    :param seed: None draws one.
+    :param packages: Modules to import first, so that their envs register.
+    """
+    import_packages(packages := tuple(packages))
+    get_algorithm(algo)
+    overrides = dict(hyperparams or {})
+    kwargs = _mapping("env_kwargs", _parsed(overrides.get("env_kwargs"))) | dict(env_kwargs or {})
+    source = conf_file or shipped_folder("hyperparams") / f"{algo}.yml"
+    bare = EnvRecipe(env_id=env_id, env_kwargs=kwargs)
+    entry = _find_entry(read_hyperparams(source), bare, source) | overrides
+    if env_kwargs:
+        entry["env_kwargs"] = _mapping("env_kwargs", _parsed(entry.get("env_kwargs"))) | kwargs
+    if n_timesteps is not None:
+        entry["n_timesteps"] = n_timesteps
+    return config_from_entry(algo, env_id, entry, seed, packages)
+
+
+def config_from_entry(
+    algo: str, env_id: str, entry: Mapping[str, Any], seed: int | None, packages: Collection[str]
+) -> RunConfig:
+    """Check one entry of a hyperparameter file, with every override already in it."""
+    algorithm = get_algorithm(algo)
+    values = {key: _parsed(value) for key, value in entry.items()}
+    known = [*_RUN_KEYS, *_RECIPE_KEYS, *option_defaults(algorithm)]
+    for key in values:
+        if key in _SET_BY_FLAGS:
+            raise ZooError(f"'{key}' is not a hyperparameter; use --{key.replace('_', '-')}")
+        if key not in known:
+            raise unknown_name(f"{algo} option", key, set(known) - set(_SET_BY_FLAGS))
+    for key in ("n_timesteps", "policy"):
+        if key not in values:
+            raise ZooError(f"the hyperparameters for {env_id} lack '{key}'")
+    run = {key: values.pop(key) for key in _RUN_KEYS if key in values}
+    env = {key: values.pop(key) for key in _RECIPE_KEYS if key in values}
+    options = check_options(algorithm, _with_classes(values, packages))
+    run["policy"] = _policy(run["policy"], algorithm, packages)
+    run["callback"] = _named_list("callback", run.get("callback"), BaseCallback, packages)
+    try:
+        recipe = _recipe(env_id, env, algorithm, options, packages)
+        run.setdefault("deterministic", not (recipe.is_atari or env_id.startswith("MiniGrid")))
+        return RunConfig(
+            algo=algo,
+            recipe=recipe,
+            options=options,
+            seed=secrets.randbelow(2**31) if seed is None else seed,
+            packages=tuple(packages),
+            entry=dict(entry),
+            **run,
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            section = Normalization if first["loc"][0] == "normalize" else MonitorOptions
+            raise unknown_name(
+                f"{first['loc'][0]} key", first["loc"][-1], section.model_fields
+            ) from None
+        raise ZooError(f"bad value {first['input']!r} for {name}: {explain(error)}") from None
+
+
+def import_packages(packages: Iterable[str]) -> None:
+    for package in packages:
+        try:
+            import_module(package)
+        except ImportError as error:
+            raise ZooError(f"cannot import {package!r} from --gym-packages: {error}") from error
+
+
+def _find_entry(entries: dict[str, Any], env: EnvRecipe, source: str | Path) -> dict[str, Any]:
+    """The exact id, else the env's family, else `default`. One entry wins; nothing is merged."""
+    names = [env.env_id, env.family, "default"]
+    if "n_timesteps" in entries:
+        return entries  # RL Zoo saves a run's entry without the env id above it
+    pixels = entries.get("atari")
+    if (
+        env.family == "atari_ram"
+        and isinstance(pixels, dict)
+        and pixels.get("policy") != "CnnPolicy"
+    ):
+        names.insert(2, "atari")
+    for name in filter(None, names):
+        if name in entries:
+            return _mapping(f"'{name}' in {source}", entries[name])
+    raise ZooError(f"{source} has no entry for {env.env_id} and no 'default' entry")
+
+
+def _parsed(value: Any) -> Any:
+    return parse_value(value) if isinstance(value, str) else value
+
+
+def _mapping(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise ZooError(f"{name} should be a mapping, not {value!r}")
+    return dict(value or {})
+
+
+def _recipe(
+    env_id: str,
+    values: dict[str, Any],
+    algorithm: Any,
+    options: dict[str, Any],
+    packages: Collection[str],
+) -> EnvRecipe:
+    for key, base in (("env_wrapper", gymnasium.Wrapper), ("vec_env_wrapper", VecEnvWrapper)):
+        values[key] = _named_list(key, values.get(key), base, packages)
+    normalize = values.pop("normalize", False)
+    if normalize not in (False, None):
+        gamma = (option_defaults(algorithm) | options).get("gamma", 0.99)
+        values["normalize"] = {"gamma": gamma} | (
+            {} if normalize is True else _mapping("normalize", normalize)
+        )
+        if not getattr(algorithm, "normalizes_observations", True):
+            values["normalize"]["norm_obs"] = False
+    return EnvRecipe(
+        env_id=env_id, **{key: value for key, value in values.items() if value is not None}
+    )
+
+
+def _with_classes(values: Mapping[str, Any], packages: Collection[str]) -> dict[str, Any]:
+    """Look up the names under keys such as `activation_fn` and `optimizer_class`."""
+    resolved = dict(values)
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            resolved[key] = _with_classes(value, packages)
+        elif isinstance(value, str) and str(key).endswith(("_fn", "_class")):
+            resolved[key] = resolve(value, packages)
+        elif isinstance(value, str):
+            resolved[key] = parse_value(value)
+    return resolved
+
+
+def _policy(name: Any, algorithm: Any, packages: Collection[str]) -> Any:
+    if not isinstance(name, str) or name in algorithm.policy_aliases:
+        return name
+    if "." not in name:
+        raise unknown_name("policy", name, algorithm.policy_aliases)
+    return _class_of("policy", name, (BasePolicy, *algorithm.policy_aliases.values()), packages)
+
+
+def _named_list(key: str, value: Any, base: type, packages: Collection[str]) -> Wrappers:
+    """A name, or a list of names and one-key `{name: kwargs}` mappings."""
+    named = []
+    for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+        name, kwargs = item, None
+        if isinstance(item, Mapping):
+            if len(item) != 1:
+                raise ZooError(
+                    f"each item of {key} names one class; check the indentation of {item}"
+                )
+            [(name, kwargs)] = item.items()
+        target = _class_of(key, name, base, packages) if isinstance(name, str) else name
+        named.append((target, _mapping(f"the arguments of {name}", kwargs)))
+    return tuple(named)
+
+
+def _class_of(key: str, name: str, base: type | tuple[type, ...], packages: Collection[str]) -> Any:
+    """Import a dotted name, provided that it is what the key is for and not just any callable."""
+    found = import_name(name)
+    if isinstance(found, type) and issubclass(found, base):
+        return found
+    if name.partition(".")[0] in {package.partition(".")[0] for package in packages}:
+        return resolve(name, packages)
+    expected = (base[0] if isinstance(base, tuple) else base).__name__
+    raise ZooError(f"{name!r} in {key} is not a {expected} class")
