@@ -10,15 +10,17 @@ atari_ram: &atari
   n_envs: 32
   frame_stack: 2
   n_steps: 128
+  replay_batches: 8
   gae_lambda: 0.9
-  clip_range: 0.3
-  ent_coef: lin_0.015
+  clip_range: 0.4
+  ent_coef: lin_0.004
   iters: 16
-  step_size: lin_0.9
+  step_size: lin_1.1
   linear_step: 0
-  valiters: 16
-  valstep: 0.1
-  feature_fraction: 0.5
+  valiters: 12
+  valstep: 0.2
+  depth: 7
+  feature_fraction: 0.25
   l2: 100
   n_pairs: 32
 
@@ -31,12 +33,7 @@ mujoco:
   policy: MlpPolicy
   n_timesteps: 1e6
   n_envs: 16
-  gamma: 0.997
-  ent_coef: 0
-  step_size: lin_0.2
-  linear_step: 0.5
-  log_std_init: -1
-  log_std_final: -1.7
+  gamma: 0.995
 
 CartPole-v1: &cartpole
   policy: MlpPolicy
@@ -83,6 +80,7 @@ Pendulum-v1:
   gae_lambda: 0.9
   iters: 8
   step_size: lin_0.25
-  linear_step: 0.5
   valiters: 8
+  log_std_init: -0.7
+  log_std_drop: 1.3
   minibatch: 0.5

@@ -47,7 +47,7 @@ if hasattr(os, "register_at_fork"):
 
 def run_sliced(function: Callable[..., None], n_items: int, work_per_item: int, *args: Any) -> None:
     """Call `function(start, stop, *args)` on slices that cover `range(n_items)`."""
-    n_threads = _n_threads // getattr(_this_thread, "share", 1)
+    n_threads = _n_threads if getattr(_this_thread, "alone", lambda: True)() else _n_threads // 2
     n_slices = min(n_threads, n_items, n_items * work_per_item // _MIN_WORK_PER_THREAD)
     if n_slices <= 1:
         function(0, n_items, *args)
@@ -68,16 +68,18 @@ def run_both(first: Callable[[], None], second: Callable[[], None], work: int) -
         first()
         second()
         return
-    other = _pool().submit(_on_half_the_threads, second)
+    finished = threading.Event()
+    other = _pool().submit(_sharing_the_threads, second, finished)
     try:
-        _on_half_the_threads(first)
+        _sharing_the_threads(first, finished)
     finally:
         other.result()
 
 
-def _on_half_the_threads(job: Callable[[], None]) -> None:
-    _this_thread.share = 2
+def _sharing_the_threads(job: Callable[[], None], either_finished: threading.Event) -> None:
+    _this_thread.alone = either_finished.is_set
     try:
         job()
     finally:
-        _this_thread.share = 1
+        del _this_thread.alone
+        either_finished.set()

@@ -53,8 +53,8 @@ class ForestAlgorithm(ZooAlgorithm[Rollout]):
     l2: float = 0.0
     n_bins: int = 32
     max_trees: int = 4096
-    log_std_init: float = 0.0
-    log_std_final: float | None = None
+    log_std_init: float | None = None
+    log_std_drop: float | None = None
 
     def _setup_model(self) -> None:
         for name in self.policy_kwargs.keys() - {"n_frames", "log_std_init"}:
@@ -137,12 +137,10 @@ class ForestAlgorithm(ZooAlgorithm[Rollout]):
         head = self.policy.head
         if not isinstance(head, GaussianHead):
             return
-        if self.log_std_final is None:
+        if self.log_std_drop is None:
             gradient = (advantages * (noise**2 - 1)).mean(axis=0) + ent_coef
             head.log_std = np.clip(head.log_std + gradient / 2, *_LOG_STD_LIMITS)
         else:
-            start = self.policy_kwargs.get("log_std_init", self.log_std_init)
-            head.log_std[:] = np.interp(
-                self._current_progress_remaining, [0, 1], [self.log_std_final, start]
-            )
+            drop = self.log_std_drop * (1 - self._current_progress_remaining)
+            head.log_std[:] = head.log_std_init - drop
         self.logger.record("train/std", float(head.output_scale.mean()))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 from stable_baselines3.common.type_aliases import GymEnv
-from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.utils import LinearSchedule, explained_variance
 
 from zoo.algos.forest_base import BinCount, Depth, ForestAlgorithm, LogStd, TreeCount
 from zoo.algos.forest_critic import ForestCritic
@@ -49,7 +49,8 @@ class ForestPPO(ForestAlgorithm):
     :param clip_range: How far an update may move an action's probability ratio from 1.
     :param ent_coef: Weight of the entropy bonus.
     :param iters: Policy trees per batch.
-    :param step_size: What a policy tree's leaves are multiplied by.
+    :param step_size: What a policy tree's leaves are multiplied by. None falls to 0 over the run,
+        from 0.4, or from 0.15 with Box actions.
     :param step_adaptation: The step grows by this factor after a batch whose last tree still
         improved the objective, and shrinks by it otherwise. 1 turns that off.
     :param linear_step: The linear part's step, as a multiple of `step_size`. 0 gives trees alone,
@@ -71,14 +72,15 @@ class ForestPPO(ForestAlgorithm):
     :param l2: Damps the leaves that few rows reach.
     :param n_bins: Quantile bins per column.
     :param n_pairs: Discovered feature pairs for the policy; the critic adds half as many.
-    :param log_std_init: For Box actions, in units where the box is -1..1.
-    :param log_std_final: What it moves to by the end of training. None learns it instead.
+    :param log_std_init: For Box actions, in units where the box is -1..1; None suits its size.
+    :param log_std_drop: How far it falls, evenly, over the run. None learns it instead.
     """
 
     replay_batches: int
     gamma: float
     gae_lambda: float
     iters: int
+    step_size: Scheduled | None
     step_adaptation: float
     linear_step: float
     reweight_step: float
@@ -100,9 +102,9 @@ class ForestPPO(ForestAlgorithm):
         clip_range: Scheduled = 0.2,
         ent_coef: Scheduled = "lin_0.01",
         iters: Count = 12,
-        step_size: Scheduled = "lin_0.4",
+        step_size: Scheduled | None = None,
         step_adaptation: Annotated[float, Field(ge=1, le=2)] = 1.0,
-        linear_step: NonNegative = 0.7,
+        linear_step: NonNegative = 0.6,
         reweight_step: NonNegative = 0.0,
         valiters: Count = 12,
         valstep: Annotated[float, Field(gt=0, lt=2)] = 0.15,
@@ -119,8 +121,8 @@ class ForestPPO(ForestAlgorithm):
         l2: NonNegative = 20.0,
         n_bins: BinCount = 32,
         n_pairs: CountOrZero = 16,
-        log_std_init: LogStd = -0.6,
-        log_std_final: LogStd | None = -2.0,
+        log_std_init: LogStd | None = None,
+        log_std_drop: Annotated[float, Field(ge=0, le=10)] | None = 1.0,
         stats_window_size: Count = 100,
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,
@@ -143,6 +145,9 @@ class ForestPPO(ForestAlgorithm):
         self.linear_fitter = LinearFitter(n_features)
         self._has_linear_part = self.linear_step > 0 and n_features <= _MAX_LINEAR_FEATURES
         self.recent: Rollout | None = None
+        if self.step_size is None:
+            is_box = isinstance(self.policy.head, GaussianHead)
+            self.step_size = LinearSchedule(0.15 if is_box else 0.4, 0, 1)
         self.scalars = {"advantage_scale": 0.0, "step_factor": 1.0}
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

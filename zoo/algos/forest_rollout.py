@@ -32,7 +32,7 @@ class Rollout:
         return standardize(returns).astype(np.float32).reshape(-1, 1)
 
     def after(self, earlier: "Rollout | None", n_steps: int) -> "Rollout":
-        """This rollout, preceded by as much of the one before as makes `n_steps` steps."""
+        """This rollout, preceded by as much of `earlier` (which is used up) as makes `n_steps`."""
         if earlier is None or len(self) >= n_steps:
             return self
         dropped = max(0, len(earlier) + len(self) - n_steps)
@@ -40,11 +40,18 @@ class Rollout:
         starts["timed_out_at"] = int(earlier.truncated[:dropped].sum())
         starts["last_features"] = len(earlier.last_features)
         return Rollout(
-            *(
-                np.concatenate([getattr(earlier, name)[start:], getattr(self, name)])
-                for name, start in starts.items()
-            )
+            *(_slide(getattr(earlier, name), n, getattr(self, name)) for name, n in starts.items())
         )
+
+
+def _slide(window: np.ndarray, n_dropped: int, new: np.ndarray) -> np.ndarray:
+    """`window[n_dropped:]`, then `new`: in place if that fits, as fresh memory is slow to touch."""
+    if n_dropped != len(new):
+        return np.concatenate([window[n_dropped:], new])
+    flat = window.reshape(-1)
+    flat[: flat.size - new.size] = flat[new.size :]
+    flat[flat.size - new.size :] = new.reshape(-1)
+    return flat.reshape(window.shape)
 
 
 def rows(steps: np.ndarray) -> np.ndarray:

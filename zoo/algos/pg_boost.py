@@ -39,7 +39,7 @@ class PolicyGradientBoost(ForestAlgorithm):
     :param n_pairs: Discovered feature pairs that a batch's trees may test.
     :param decay: Older trees are scaled by this before each new one.
     :param max_trees: The policy's budget; past it, the lightest trees are folded into the rest.
-    :param log_std_init: For Box actions, in units where the box is -1..1.
+    :param log_std_init: For Box actions, in units where the box is -1..1; None suits its size.
     """
 
     gamma: float
@@ -67,7 +67,7 @@ class PolicyGradientBoost(ForestAlgorithm):
         n_pairs: CountOrZero = 16,
         decay: Share = 1.0,
         max_trees: TreeCount = 4096,
-        log_std_init: LogStd = -0.7,
+        log_std_init: LogStd | None = None,
         stats_window_size: Count = 100,
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,

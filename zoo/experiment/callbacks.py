@@ -19,7 +19,7 @@ from zoo.experiment.runs import Run
 from zoo.storage.atomic import atomic_write
 
 # An evaluation step costs several training steps, as it is not batched or spread over the cores.
-_TRAINING_STEPS_PER_EVALUATION_STEP = 100
+_SHARE_OF_STEPS = 0.015
 
 
 class StopOnSignal(BaseCallback):
@@ -93,9 +93,11 @@ class Evaluator:
         self.listeners: list[Callable[[int, list[Episode]], None]] = []
 
     def evaluate_if_cheap(self) -> None:
-        """Skip this one if evaluating has so far taken more than its share of the steps."""
+        """Skip this one, unless it is the first, if it would take evaluation past its share."""
         spent = sum(episode.length for episodes in self.results.values() for episode in episodes)
-        if spent * _TRAINING_STEPS_PER_EVALUATION_STEP <= self._model.num_timesteps:
+        lengths = [episode["l"] for episode in self._model.ep_info_buffer or ()]
+        expected = self._n_episodes * np.mean(lengths or [0])
+        if not spent or spent + expected <= _SHARE_OF_STEPS * self._model.num_timesteps:
             self.evaluate()
 
     def evaluate_final_model(self) -> None:

@@ -18,7 +18,7 @@ class ForestPolicy(ArrayPolicy):
 
     :param depth: Tests per tree.
     :param n_frames: How many frames are stacked in an observation.
-    :param log_std_init: For Box actions, in units where the box is -1..1.
+    :param log_std_init: For Box actions, in units where the box is -1..1; None suits its size.
     :param outputs_probabilities: For discrete actions: the forest gives probabilities, not logits.
     """
 
@@ -30,7 +30,7 @@ class ForestPolicy(ArrayPolicy):
         action_space: spaces.Space[Any],
         depth: int,
         n_frames: int = 1,
-        log_std_init: float = 0.0,
+        log_std_init: float | None = None,
         outputs_probabilities: bool = False,
     ) -> None:
         super().__init__(observation_space, action_space)

@@ -14,6 +14,9 @@ from zoo.maths.distributions import (
 )
 
 MAX_OUTPUTS = 4096
+# The default noise has this length in any dimension: few joints need much of it to find a gait,
+# and that much on each of many joints would drown the signal.
+_NOISE_LENGTH = 0.85
 
 
 class CategoricalHead:
@@ -60,10 +63,13 @@ class ProbabilityHead(CategoricalHead):
 class GaussianHead:
     """Box actions. Means are in units where the box is -1..1; every state shares `log_std`."""
 
-    def __init__(self, space: spaces.Box, log_std_init: float) -> None:
+    def __init__(self, space: spaces.Box, log_std_init: float | None) -> None:
         self._space = space
         self.n_outputs = int(np.prod(space.shape))
         _check_width(self.n_outputs)
+        if log_std_init is None:
+            log_std_init = float(np.log(_NOISE_LENGTH / np.sqrt(self.n_outputs)))
+        self.log_std_init = log_std_init
         self.log_std = np.full(self.n_outputs, log_std_init, np.float32)
         low, high = space.low.astype(float), space.high.astype(float)
         self.centre, self.half_range = (high + low) / 2, (high - low) / 2

@@ -21,7 +21,16 @@ def single_columns(features: np.ndarray) -> np.ndarray:
 
 def varying_features(x: np.ndarray) -> np.ndarray:
     """The indices of the features that are not constant over the rows of `x`."""
-    return np.flatnonzero((x != x[0]).any(axis=0))
+    return np.flatnonzero(_differs_from_first_row(x))
+
+
+@kernel
+def _differs_from_first_row(x: np.ndarray) -> np.ndarray:
+    differs = np.zeros(x.shape[1], np.int32)
+    for row in range(1, len(x)):
+        for feature in range(x.shape[1]):
+            differs[feature] |= x[row, feature] != x[0, feature]
+    return differs
 
 
 def column_values(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
