@@ -18,6 +18,8 @@ from zoo.cli.arguments import Assignments, use_threads, whole_number
 def score(config, log_folder):
     options = zoo.TrainingOptions(log_folder=log_folder, eval_freq=0, verbose=0)
     result = zoo.train(config, options)
+    if result.stopped_by:
+        raise SystemExit("interrupted")
     if config.recipe.is_atari:
         return np.mean([episode["r"] for episode in result.model.ep_info_buffer])
     with zoo.load_agent(result.run.final_model, n_envs=10) as agent:

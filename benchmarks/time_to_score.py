@@ -26,8 +26,9 @@ TASKS = {
 
 
 class StopAtScore(BaseCallback):
-    def __init__(self, recipe, target):
+    def __init__(self, recipe, target, patience):
         super().__init__()
+        self.patience = patience
         self.recipe, self.target, self.next_check, self.reached = recipe, target, 1000, False
         self.env = None if recipe.is_atari else zoo.make_env(recipe, 10, training=False)
         self.started = time.perf_counter()
@@ -41,7 +42,7 @@ class StopAtScore(BaseCallback):
         self.seconds = time.perf_counter() - self.started
 
     def _on_step(self):
-        return not self.reached
+        return not self.reached and self.seconds < self.patience
 
     def score(self):
         if self.env is None:
@@ -52,9 +53,9 @@ class StopAtScore(BaseCallback):
         return np.mean([episode.score for episode in episodes])
 
 
-def run(algo, env_id, target, seed, n_timesteps=None):
+def run(algo, env_id, target, seed, patience=np.inf, n_timesteps=None):
     config = zoo.load_config(algo, env_id, seed=seed, n_timesteps=n_timesteps)
-    stop = StopAtScore(config.recipe, target)
+    stop = StopAtScore(config.recipe, target, patience)
     options = zoo.TrainingOptions(log_folder="logs/time_to_score", eval_freq=0, verbose=0)
     zoo.train(config, options, [stop])
     return stop
@@ -64,6 +65,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--seeds", type=int, help="per task; the default is 3 on CartPole, else 1")
+    parser.add_argument(
+        "--patience", type=float, default=np.inf, help="seconds until a run gives up"
+    )
     args = parser.parse_args()
     algos, ratios = ("forest_ppo", "ppo"), []
     for algo in algos:  # imports and Numba's cache load once, off the clock
@@ -72,13 +76,17 @@ def main():
     for env_id in args.envs:
         (target, n_seeds), seconds, cells = TASKS[env_id], [], []
         for algo in algos:
-            runs = [run(algo, env_id, target, 101 * (k + 1)) for k in range(args.seeds or n_seeds)]
+            runs = [
+                run(algo, env_id, target, 101 * (k + 1), args.patience)
+                for k in range(args.seeds or n_seeds)
+            ]
             seconds.append(median(each.seconds for each in runs))
             steps = median(each.num_timesteps for each in runs)
             missed = "" if all(each.reached for each in runs) else ", not reached"
             cells.append(f"{seconds[-1]:.1f} s, {steps / 1000:.0f}k steps{missed}")
         ratios.append(seconds[1] / seconds[0])
-        print(f"| {env_id} | {target} | {' | '.join(cells)} | {ratios[-1]:.1f}x |", flush=True)
+        cells.append(f"{'over ' if missed else ''}{ratios[-1]:.1f}x")
+        print(f"| {env_id} | {target} | {' | '.join(cells)} |", flush=True)
     print(f"Geometric mean: {geometric_mean(ratios):.1f}x")
 
 

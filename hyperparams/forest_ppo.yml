@@ -10,18 +10,16 @@ atari_ram: &atari
   n_envs: 32
   frame_stack: 2
   n_steps: 128
-  replay_batches: 8
-  gae_lambda: 0.9
-  clip_range: 0.4
-  ent_coef: lin_0.004
-  iters: 16
-  step_size: lin_1.1
+  replay_batches: 6
+  gae_lambda: 0.85
+  clip_range: 0.3
+  ent_coef: lin_0.005
+  step_size: lin_0.9
   linear_step: 0
-  valiters: 12
-  valstep: 0.2
-  depth: 7
-  feature_fraction: 0.25
-  l2: 100
+  max_trees: 2048
+  minibatch: 0.2
+  feature_fraction: 0.5
+  l2: 60
   n_pairs: 32
 
 atari:
@@ -34,14 +32,18 @@ mujoco:
   n_timesteps: 1e6
   n_envs: 16
   gamma: 0.995
+  step_size: lin_0.15
 
 CartPole-v1: &cartpole
   policy: MlpPolicy
   n_timesteps: 5e4
   n_envs: 8
   n_steps: 32
-  ent_coef: 0.01
+  gae_lambda: 0.97
+  ent_coef: 0.02
   iters: 8
+  step_size: lin_0.4
+  linear_step: 1.2
   valiters: 4
   valstep: 0.3
   max_critic_trees: 128
@@ -56,12 +58,14 @@ Acrobot-v1:
   n_envs: 16
   n_steps: 64
   gae_lambda: 0.9
+  step_size: lin_0.4
 
 LunarLander-v3:
   policy: MlpPolicy
   n_timesteps: 1e6
   n_envs: 16
   gamma: 0.995
+  step_size: lin_0.4
 
 FlappyBird-v0:
   policy: MlpPolicy
@@ -70,6 +74,7 @@ FlappyBird-v0:
   n_steps: 64
   gamma: 0.97
   gae_lambda: 0.9
+  step_size: lin_0.4
 
 Pendulum-v1:
   policy: MlpPolicy

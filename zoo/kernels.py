@@ -8,10 +8,12 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 # Waking a thread costs about as much as this many inner-loop iterations.
 _MIN_WORK_PER_THREAD = 150_000
@@ -43,6 +45,16 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@cache
+def _native_libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """NumPy's own threads would spin-wait too, and make sums depend on the number of cores."""
+    return _native_libraries().limit(limits=1, user_api="blas")
 
 
 def run_sliced(function: Callable[..., None], n_items: int, work_per_item: int, *args: Any) -> None:

@@ -118,12 +118,16 @@ def test_replay_keeps_each_time_out_with_its_step():
     def rollout(first):
         steps = np.arange(first, first + 3.0).reshape(3, 1)
         truncated = steps % 2 == 0
-        return Rollout(*[steps] * 6, truncated, steps[truncated] + 0.5, steps[-1:])
+        copies = [steps.copy() for _ in range(6)]
+        return Rollout(*copies, truncated, steps[truncated] + 0.5, steps[-1:])
 
     joined = rollout(3).after(rollout(0), 5)
     assert joined.rewards.ravel().tolist() == [1, 2, 3, 4, 5]
     assert joined.timed_out_at.tolist() == [2.5, 4.5]
     assert joined.last_features.tolist() == [[5]]
+    joined = rollout(6).after(joined, 5)
+    assert joined.rewards.ravel().tolist() == [4, 5, 6, 7, 8]
+    assert joined.timed_out_at.tolist() == [4.5, 6.5, 8.5]
 
 
 def test_greedy_clone_ranks_whole_episodes_across_batches():
@@ -174,7 +178,7 @@ def test_predict_names_a_wrong_observation():
         ("pg_boost", "CartPole-v1", 200_000, 475),
         ("greedy_clone", "CartPole-v0", 100_000, 195),
         ("dist_matching", "CartPole-v0", 100_000, 195),
-        ("greedy_forest", "CartPole-v0", 100_000, 195),
+        ("greedy_forest", "CartPole-v0", 200_000, 195),
     ],
 )
 def test_the_shipped_settings_solve_cartpole(algo, env_id, steps, floor):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import yaml
 from stable_baselines3.common.monitor import load_results
 
 import zoo
@@ -65,9 +66,14 @@ def test_the_saved_config_repeats_the_run_and_evaluation_does_not_change_it(cli,
     first, second = (Path(f"logs/{algo}/CartPole-v1_{number}") for number in (1, 2))
     cli(
         f"train --algo {algo} --seed 1 -n 1e3 -params n_steps:32 -param normalize:true "
-        "deterministic:false --env-kwargs max_episode_steps:30 --eval-freq 300"
+        "monitor_kwargs:dict(info_keywords=()) "
+        "deterministic:false --env-kwargs max_episode_steps:3e1 --eval-freq 300"
     )
     cli(f"train --algo {algo} --seed 1 -c {first}/CartPole-v1/config.yml --vec-env subproc")
+    assert (
+        yaml.safe_load((first / "CartPole-v1/config.yml").read_text())["CartPole-v1"]["n_timesteps"]
+        == 1000
+    )
     assert load_results(first).r.tolist() == load_results(second).r.tolist()
     assert np.load(first / "evaluations.npz")["ep_lengths"].max() <= 30
     outputs = [cli(f"enjoy --exp-id {number} --n-episodes 5 --verbose 0") for number in (1, 2)]
@@ -147,6 +153,8 @@ def test_a_nan_stops_the_run_and_keeps_the_model(cli):
         ("train -params env_wrapper:gymnasium.wrappers.TimeLimit", "max_episode_steps"),
         ("train -params monitor_kwargs:dict(info_keyword=[])", "did you mean 'info_keywords'"),
         ("train --env-kwargs gravty:3", "gravty"),
+        ("train --env LunarLander-v3 --env-kwargs gravity:5", "gravity"),
+        ("train --env Offset-v0", "start must be 0"),
         ("train --eval-env-kwargs gravty:3", "gravty"),
         ("train --env Pendulum-v1 --algo greedy_clone", "does not support Box"),
         ("train --env Unbounded-v0 --algo forest_ppo", "finite bounds"),

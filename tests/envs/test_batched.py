@@ -79,3 +79,14 @@ def test_non_finite_values_are_stopped_before_the_normaliser(fault, message):
     with pytest.raises(NonFiniteError, match=message):
         env.step(np.zeros(1, int))
     assert np.isfinite([env.obs_rms.mean[0], env.ret_rms.var]).all()
+
+
+def test_workers_do_not_share_the_global_generator():
+    def factory():
+        env = gymnasium.make("Constant-v0")
+        env.draw = lambda: np.random.random()  # noqa: NPY002
+        return env
+
+    env = BatchedVecEnv(factory, 3, 3)
+    assert len(set(env.env_method("draw"))) == 3
+    env.close()

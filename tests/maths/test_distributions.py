@@ -6,6 +6,7 @@ from torch.distributions import Categorical, Normal
 
 from zoo.maths.distributions import (
     categorical_derivatives,
+    clipped_surrogate,
     clipped_surrogate_weights,
     gaussian_derivatives,
 )
@@ -55,3 +56,6 @@ def test_clipped_surrogate(rng):
     objective = torch.min(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)
     found = clipped_surrogate_weights(ratios.detach().numpy(), advantages.numpy(), 0.2)
     assert_close(found, gradient(objective, log_ratios))
+    assert_close(
+        clipped_surrogate(ratios.detach().numpy(), advantages.numpy(), 0.2), objective.mean()
+    )

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zoo.maths.returns import discounted_returns, gae, standardize
+from zoo.maths.returns import discounted_returns, gae, returns_without_critic, standardize
 
 
 def column(*values):
@@ -49,3 +49,12 @@ def test_a_trace_weighs_the_later_step():
 def test_standardize_at_any_scale():
     np.testing.assert_allclose(standardize(np.array([1e-12, 3e-12])), [-1, 1])
     assert not standardize(np.full(7, 0.1)).any()
+
+
+def test_without_a_critic_a_cut_episode_is_not_punished():
+    never, ended = np.zeros((25, 2), bool), np.zeros((25, 2), bool)
+    ended[[9, 19]] = True
+    np.testing.assert_allclose(returns_without_critic(np.ones((25, 2)), never, ended, 0.9), 10)
+    ended[-1] = True
+    found = returns_without_critic(np.ones((25, 2)), ended, ended, 0.9)
+    np.testing.assert_allclose(found, discounted_returns(np.ones((25, 2)), ended, 0.9))

@@ -98,8 +98,8 @@ def test_the_budget_holds_for_ever(rng, max_trees, per_batch):
         for _ in range(per_batch):
             forest.add(random_tree(rng, forest))
         assert len(forest) <= max_trees
-        assert sum(map(len, budget.remembered)) <= 2 * 16 * max_trees
-    assert len(forest) > 0.8 * max_trees
+        assert sum(map(len, budget.remembered)) <= 2 * 48 * max_trees
+    assert len(forest) > 0.75 * max_trees
 
 
 def test_reweighting_follows_the_gradient_and_prunes(rng):

@@ -15,6 +15,7 @@ from zoo.algos.saving import SavedSafely
 from zoo.envs.building import make_env
 from zoo.envs.finite import check_finite
 from zoo.errors import NonFiniteError, ZooError, unknown_name
+from zoo.kernels import one_blas_thread
 from zoo.storage.model_file import Location
 
 ALL_ACTION_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -109,7 +110,8 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
                 experience = self._collect()
                 callback.on_rollout_end()
                 self._current_progress_remaining = progress_remaining
-                self._update(experience)
+                with one_blas_thread():
+                    self._update(experience)
                 self._n_updates += 1
                 iteration += 1
                 if log_interval and iteration % log_interval == 0:

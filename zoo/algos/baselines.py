@@ -3,11 +3,14 @@
 import io
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_setattr
 
 from zoo.algos.options import checked_options
 from zoo.algos.saving import SavedSafely
+from zoo.errors import ZooError
 from zoo.storage.model_file import Location, existing
 
 
@@ -16,6 +19,16 @@ class _StockFile(SavedSafely):
 
     Our `load` reads only the manifest and the tensors, never the pickled `data` member.
     """
+
+    def _setup_model(self) -> None:
+        seen = self.observation_space
+        for space in (
+            self.action_space,
+            *(seen.values() if isinstance(seen, spaces.Dict) else [seen]),
+        ):
+            if np.any(getattr(space, "start", 0)):  # SB3 would silently count from 0
+                raise ZooError(f"{type(self).__name__} does not support {space}: start must be 0")
+        super()._setup_model()  # type: ignore[safe-super]
 
     def _excluded_save_params(self) -> list[str]:
         ours = ["options", "run_info", "saved_normalizer", "tensorboard_log"]

@@ -49,8 +49,8 @@ class ForestPPO(ForestAlgorithm):
     :param clip_range: How far an update may move an action's probability ratio from 1.
     :param ent_coef: Weight of the entropy bonus.
     :param iters: Policy trees per batch.
-    :param step_size: What a policy tree's leaves are multiplied by. None falls to 0 over the run,
-        from 0.4, or from 0.15 with Box actions.
+    :param step_size: What a policy tree's leaves are multiplied by. None starts at 0.4 (0.15
+        with Box actions) and falls to a quarter of that.
     :param step_adaptation: The step grows by this factor after a batch whose last tree still
         improved the objective, and shrinks by it otherwise. 1 turns that off.
     :param linear_step: The linear part's step, as a multiple of `step_size`. 0 gives trees alone,
@@ -146,8 +146,9 @@ class ForestPPO(ForestAlgorithm):
         self._has_linear_part = self.linear_step > 0 and n_features <= _MAX_LINEAR_FEATURES
         self.recent: Rollout | None = None
         if self.step_size is None:
-            is_box = isinstance(self.policy.head, GaussianHead)
-            self.step_size = LinearSchedule(0.15 if is_box else 0.4, 0, 1)
+            # Not to 0: many short calls of `learn` spend nearly all their time at the end.
+            start = 0.15 if isinstance(self.policy.head, GaussianHead) else 0.4
+            self.step_size = LinearSchedule(start, start / 4, 1)
         self.scalars = {"advantage_scale": 0.0, "step_factor": 1.0}
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

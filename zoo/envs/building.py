@@ -26,6 +26,7 @@ EVALUATION_STEP_CAP = 30_000  # for envs with no time limit of their own
 _MAX_DEFAULT_PROCESSES = 8
 # A round trip to a worker takes about 0.15 ms, so its share of a step must take longer than that.
 _MIN_SECONDS_PER_PROCESS = 0.0003
+_REFUSALS = (TypeError, ValueError, KeyError, AssertionError)  # how constructors reject arguments
 _PLAIN_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -66,14 +67,14 @@ def _make_one(
     wrappers = [
         entry for entry in recipe.env_wrapper if not is_atari or entry[0] is not AtariWrapper
     ]
-    atari = AtariOptions(**dict(recipe.env_wrapper).get(AtariWrapper, {}))
     kwargs = {"disable_env_checker": True} | recipe.make_kwargs
     try:
+        atari = AtariOptions(**dict(recipe.env_wrapper).get(AtariWrapper, {}))
         if is_atari:
             ALEInterface.setLoggerMode(LoggerMode.Error)
         env = make_atari(spec, kwargs, atari) if is_atari else gymnasium.make(spec, **kwargs)
-    except (TypeError, ImportError, gymnasium.error.Error) as error:
-        raise ZooError(f"cannot make {recipe.env_id}: {error}") from error
+    except (*_REFUSALS, ImportError, gymnasium.error.Error) as error:
+        raise ZooError(f"cannot make {recipe.env_id}: {type(error).__name__}: {error}") from error
     if not training and not has_time_limit(recipe, spec):
         env = TimeLimit(env, EVALUATION_STEP_CAP)
     env = monitor = Monitor(env, info_keywords=recipe.monitor_kwargs.info_keywords)
@@ -88,7 +89,7 @@ def _make_one(
 def _wrapped(env: Any, wrapper: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
     try:
         return wrapper(env, **kwargs)
-    except (TypeError, ValueError, AssertionError) as error:
+    except _REFUSALS as error:
         raise ZooError(f"cannot apply {getattr(wrapper, '__name__', wrapper)}: {error}") from error
 
 

@@ -73,7 +73,11 @@ class EnvRecipe(Record):
     @property
     def make_kwargs(self) -> dict[str, Any]:
         """`env_kwargs` on top of our defaults for this env."""
-        return (_FLAPPY_BIRD_DEFAULTS if self.env_id == _FLAPPY_BIRD else {}) | self.env_kwargs
+        kwargs = (_FLAPPY_BIRD_DEFAULTS if self.env_id == _FLAPPY_BIRD else {}) | self.env_kwargs
+        limit = kwargs.get("max_episode_steps")
+        if isinstance(limit, float) and limit.is_integer():  # as `1e3` is
+            kwargs["max_episode_steps"] = int(limit)
+        return kwargs
 
     def with_env_kwargs(self, env_kwargs: dict[str, Any]) -> "EnvRecipe":
         return self.model_copy(update={"env_kwargs": self.env_kwargs | env_kwargs})

@@ -1,8 +1,12 @@
 """A group of envs that one process steps in turn, and the worker that runs one remotely."""
 
 import multiprocessing
+import os
+import random
+import select
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +21,7 @@ from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
 
 EnvFactory = Callable[[], gymnasium.Env[Any, Any]]
 _CLOSE_TIMEOUT = 2.0
+_POLLING_SECONDS = 0.002
 
 
 class WorkerError(RuntimeError):
@@ -93,13 +98,23 @@ class RemoteShard:
 
     def receive(self) -> Any:
         try:
-            failure, result = self._pipe.recv()
+            failure, result = _receive(self._pipe)
         except (EOFError, OSError):
             self._process.join(_CLOSE_TIMEOUT)
             raise WorkerError(f"an env worker died (exit code {self._process.exitcode})") from None
         if failure:
             raise failure(result)
         return result
+
+
+def _receive(pipe: Connection) -> Any:
+    """Poll briefly before sleeping: waking a sleeping core can take a tenth of a step."""
+    if sys.platform == "linux":
+        poller, deadline = select.poll(), time.perf_counter() + _POLLING_SECONDS
+        poller.register(pipe, select.POLLIN)
+        while not poller.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
+    return pipe.recv()
 
 
 def _stop(pipe: Connection, process: BaseProcess) -> None:
@@ -119,8 +134,11 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     shard = None
+    _seed_global_generators(None)
     try:
-        while (message := pipe.recv())[0] != "close":
+        while (message := _receive(pipe))[0] != "close":
+            if message[0] == "reset" and (first_seed := message[1][0][0]) is not None:
+                _seed_global_generators(first_seed % 2**32)
             try:
                 shard = shard or Shard(factory.var, size)
                 pipe.send((None, getattr(shard, message[0])(*message[1])))
@@ -132,6 +150,12 @@ def _serve(
         pass  # the parent is gone
     if shard:
         shard.close()
+
+
+def _seed_global_generators(seed: int | None) -> None:
+    """Some envs draw from these, and forked workers would all draw the same numbers."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
 
 
 def _stack(observations: Sequence[Any], space: gymnasium.Space[Any]) -> Any:

@@ -28,7 +28,7 @@ class Agent:
     deterministic: bool
 
     def play(self, n_episodes: int | None, seed: int = 0, **kwargs: Any) -> Iterator[Episode]:
-        """Fresh episodes: neither training nor the choice of the best model has seen their seeds."""
+        """Fresh episodes: their seeds served neither training nor the pick of the best model."""
         arguments = (self.model, self.env, self.recipe, fresh_seed(seed), self.deterministic)
         return play_episodes(*arguments, n_episodes, **kwargs)
 

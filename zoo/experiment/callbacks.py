@@ -19,7 +19,7 @@ from zoo.experiment.runs import Run
 from zoo.storage.atomic import atomic_write
 
 # An evaluation step costs several training steps, as it is not batched or spread over the cores.
-_SHARE_OF_STEPS = 0.015
+_SHARE_OF_STEPS = 0.01
 
 
 class StopOnSignal(BaseCallback):

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from zoo.errors import ZooError
@@ -59,7 +60,20 @@ def read_yaml(path: Path) -> Any:
 
 
 def write_yaml(path: Path, data: Any) -> None:
-    write_text(path, yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+    write_text(path, yaml.dump(_plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+
+
+def write_entry(path: Path, env_id: str, entry: dict[str, Any]) -> None:
+    """A hyperparameter file of one entry. YAML has no tuples, so a value with one goes as text."""
+    values = _plain(entry)
+    as_text = {key: repr(value) for key, value in values.items() if _holds_tuple(value)}
+    write_yaml(path, {env_id: values | as_text})
+
+
+def _holds_tuple(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_tuple, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, tuple)
 
 
 class _Loader(yaml.SafeLoader):
@@ -114,24 +128,21 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _as_text(dumper: _Dumper, value: Any) -> yaml.Node:
-    """What a Python config may hold: classes go by name, and other objects by their repr."""
-    if hasattr(value, "tolist") and not isinstance(value, type):
-        return dumper.represent_data(value.tolist())
-    if isinstance(value, dict):
-        return dumper.represent_dict(value)
-    if isinstance(value, Path):
-        return dumper.represent_str(str(value))
-    return dumper.represent_str(
-        dotted_name(value) if hasattr(value, "__qualname__") else repr(value)
-    )
+def _plain(value: Any) -> Any:
+    """What a Python config may hold, as data: classes by name, and other objects by their repr."""
+    match value:
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case None | int() | float() | str():
+            return value
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    return dotted_name(value) if hasattr(value, "__qualname__") else str(value)
 
 
 for _resolver in (_Loader, _Dumper):
     _resolver.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+0123456789."))
 _Loader.add_constructor(f"{_TAG}python/object/apply:collections.OrderedDict", _ordered_dict)
 _Loader.add_constructor(f"{_TAG}python/tuple", _tuple)
-_Dumper.add_multi_representer(object, _as_text)
-_Dumper.add_representer(
-    tuple, lambda own, items: own.represent_sequence(f"{_TAG}python/tuple", items)
-)

@@ -1,5 +1,6 @@
 """One training run, from a checked config to a finished run folder."""
 
+import io
 import shlex
 import sys
 import time
@@ -22,7 +23,7 @@ from zoo.errors import ZooError
 from zoo.experiment.agents import run_info
 from zoo.experiment.callbacks import Evaluator, Every, StopOnSignal
 from zoo.experiment.config import RunConfig
-from zoo.experiment.config_files import write_yaml
+from zoo.experiment.config_files import write_entry, write_yaml
 from zoo.experiment.progress import Progress
 from zoo.experiment.runs import Run, claim_run, env_name
 from zoo.storage.atomic import write_text
@@ -128,6 +129,7 @@ def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any
         # SB3 reports unsupported spaces, devices and policy arguments in all of these ways.
         raise ZooError(f"cannot set up {config.algo} on {config.recipe.env_id}: {error}") from error
     model.run_info = run_info(config.recipe, config.deterministic)
+    model.save(io.BytesIO())  # an option that cannot be stored must fail now, not after training
     return model
 
 
@@ -208,7 +210,7 @@ def _make_logger(model: Any, config: RunConfig, options: TrainingOptions) -> Any
 
 
 def _write_settings(run: Run, config: RunConfig, arguments: dict[str, Any]) -> None:
-    write_yaml(run.settings / "config.yml", {config.recipe.env_id: config.entry})
+    write_entry(run.settings / "config.yml", config.recipe.env_id, config.entry)
     identity = {"algo": config.algo, "env": config.recipe.env_id, "seed": config.seed}
     write_yaml(run.settings / "args.yml", arguments | identity)
     write_text(run.settings / "command.txt", shlex.join(sys.orig_argv) + "\n")

@@ -45,7 +45,7 @@ class Forest:
         x = self._checked(x)
         outputs = np.zeros((len(x), self.n_outputs), np.float32)
         trees = (self.columns, self.thresholds, self.leaves)
-        run_sliced(add_leaf_values, len(x), len(self) * self.depth // 2, x, *trees, outputs)
+        run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
         add_linear_part(x, self.bias, self.slopes, outputs)
         return outputs
 

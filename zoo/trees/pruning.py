@@ -21,9 +21,12 @@ def fold_lightest(forest: Forest, x: np.ndarray, n_kept: int) -> None:
     variances = np.empty(len(forest))
     for trees, indices in _leaf_chunks(forest, x):
         _output_variances(indices, forest.leaves[trees], variances[trees])
-    residuals = forest.predict(x)
-    forest.keep(np.sort(np.argsort(-variances, kind="stable")[:n_kept]))
-    residuals -= forest.predict(x)
+    heaviest_first = np.argsort(-variances, kind="stable")
+    dropped = Forest(forest.n_features, forest.n_outputs, forest.depth)
+    for index in heaviest_first[n_kept:]:
+        dropped.add(forest[index])
+    forest.keep(np.sort(heaviest_first[:n_kept]))
+    residuals = dropped.predict(x)
     offset = residuals.mean(axis=0, dtype=float)
     forest.bias = forest.bias + offset
     by_output = np.ascontiguousarray((residuals - offset).T, np.float32)
