@@ -7,9 +7,9 @@ default:
 atari_ram: &atari
   policy: MlpPolicy
   n_timesteps: 1e6
-  n_envs: 32
+  n_envs: 64
   frame_stack: 2
-  n_steps: 128
+  n_steps: 64
   replay_batches: 6
   gae_lambda: 0.85
   clip_range: 0.3

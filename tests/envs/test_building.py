@@ -120,3 +120,14 @@ def test_an_id_cannot_import_a_module():
     with pytest.raises(ZooError, match="--gym-packages this"):
         make_env("this:Env-v0")
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("env_id", [BREAKOUT, "MsPacman-ram-v4", "ALE/Breakout-ram-v5"])
+def test_a_seed_gives_the_same_game_on_a_new_emulator_and_a_used_one(env_id):
+    env = make_env(env_id, training=False)
+
+    def play():
+        env.seed(7)
+        return [env.reset(), *(env.step(np.array([step % 4]))[0] for step in range(150))]
+
+    np.testing.assert_array_equal(play(), play())

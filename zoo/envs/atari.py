@@ -58,6 +58,8 @@ class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         game: Any = env.unwrapped
         self._ale, self._noop_max, self._lives = game.ale, noop_max, 0
+        self._game, self._is_unplayed = game, True
+        self._is_sticky = game.ale.getFloat("repeat_action_probability") > 0
         fires = not game.continuous and game.get_action_meanings()[1:2] == ["FIRE"]
         self._start_actions = (1, 2) if fires and game.action_space.n > 2 else ()
         self._first_actions = self._start_actions or (() if game.continuous else (0,))
@@ -65,6 +67,11 @@ class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        if seed is not None and self._is_unplayed and not self._is_sticky:
+            # A seeded reset reloads the ROM, which is slow, for a generator that would go unused.
+            self._game.seed_game(seed)
+            seed = None
+        self._is_unplayed = False
         observation, info = self.env.reset(seed=seed, options=options)
         for _ in range(self.np_random.integers(self._noop_max + 1)):
             self._ale.act(Action.NOOP)

@@ -8,7 +8,12 @@ from zoo.errors import ZooError
 from zoo.kernels import run_sliced
 from zoo.trees.columns import COLUMN
 from zoo.trees.growing import Tree
-from zoo.trees.predicting import add_leaf_values, add_linear_part, find_leaves
+from zoo.trees.predicting import (
+    add_leaf_values,
+    add_leaf_values_of_one,
+    add_linear_part,
+    find_leaves,
+)
 from zoo.trees.simd import LANES
 
 MAX_DEPTH = 12
@@ -45,7 +50,10 @@ class Forest:
         x = self._checked(x)
         outputs = np.zeros((len(x), self.n_outputs), np.float32)
         trees = (self.columns, self.thresholds, self.leaves)
-        run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
+        if len(x) == 1:
+            add_leaf_values_of_one(x, *trees, outputs)
+        else:
+            run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
         add_linear_part(x, self.bias, self.slopes, outputs)
         return outputs
 
