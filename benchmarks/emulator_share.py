@@ -1,7 +1,7 @@
 """The main command's speed as a share of the bare emulator's on every core, and its peak memory.
 
-The whole command is timed: start-up, evaluation and saving included. The bare emulator is timed
-before and after it, playing at random with nothing but `act` and `getRAM`.
+The whole command is timed: start-up, evaluation and saving included. Machines drift, so every 20
+seconds it is suspended while the bare emulator is timed, with nothing but `act` and `getRAM`.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import cache
 
 import ale_py
 import numpy as np
@@ -18,30 +19,31 @@ import psutil
 from zoo.cli.arguments import whole_number
 from zoo.kernels import get_num_threads
 
-BARE_SECONDS = 10
+COMMAND = "train.py --algo forest_ppo --env Breakout-ramNoFrameskip-v4 -f logs/emulator_share"
+BARE_SECONDS, SECONDS_BETWEEN = 0.7, 20
 
 
-def bare_steps_per_second(seed):
+@cache
+def emulator():
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     ale = ale_py.ALEInterface()
     ale.setInt("frame_skip", 4)
     ale.setFloat("repeat_action_probability", 0)
     ale.loadROM(ale_py.roms.get_rom_path("breakout"))
-    actions, started = ale.getMinimalActionSet(), time.perf_counter()
-    for steps, choice in enumerate(np.random.default_rng(seed).integers(4, size=10**6).tolist(), 1):
-        ale.act(actions[choice])
+    return ale
+
+
+def bare_steps_per_second(seed):
+    ale, steps, seconds = emulator(), 0, 0
+    actions, rng = ale.getMinimalActionSet(), np.random.default_rng(seed)
+    while seconds < BARE_SECONDS:
+        action, started = actions[rng.integers(len(actions))], time.perf_counter()
+        ale.act(action)
         ale.getRAM()
+        steps, seconds = steps + 1, seconds + time.perf_counter() - started
         if ale.game_over():
-            paused = time.perf_counter()  # random play resets far more often than an agent does
-            ale.reset_game()
-            started += time.perf_counter() - paused
-        if (elapsed := time.perf_counter() - started) > BARE_SECONDS:
-            return steps / elapsed
-
-
-def bare_on_every_core():
-    with ProcessPoolExecutor(get_num_threads()) as pool:
-        return sum(pool.map(bare_steps_per_second, range(get_num_threads())))
+            ale.reset_game()  # off the clock: random play resets far more often than an agent does
+    return steps / seconds
 
 
 def main():
@@ -49,22 +51,31 @@ def main():
     parser.add_argument("-n", type=whole_number(1), default=1_000_000)
     parser.add_argument("--seed", default="101")
     args = parser.parse_args()
-    command = "train.py --algo forest_ppo --env Breakout-ramNoFrameskip-v4 -f logs/emulator_share"
+    command = [sys.executable, *COMMAND.split(), "-n", str(args.n), "--seed", args.seed]
 
-    before, peak, started = bare_on_every_core(), 0, time.perf_counter()
-    process = psutil.Popen(
-        [sys.executable, *command.split(), "-n", str(args.n), "--seed", args.seed]
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error, subprocess.TimeoutExpired):
-            tree = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in tree))
-            process.wait(timeout=0.5)
-    seconds, after = time.perf_counter() - started, bare_on_every_core()
+    bare, peak, seconds, tree = [], 0, 0, []
+    with ProcessPoolExecutor(get_num_threads()) as pool:
+        process = None
+        while process is None or process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                for each in tree:
+                    each.suspend()
+            bare.append(sum(pool.map(bare_steps_per_second, range(get_num_threads()))))
+            with suppress(psutil.NoSuchProcess):
+                for each in tree:
+                    each.resume()
+            started = time.perf_counter()
+            process = process or psutil.Popen(command)
+            while process.poll() is None and time.perf_counter() - started < SECONDS_BETWEEN:
+                with suppress(psutil.Error, subprocess.TimeoutExpired):
+                    tree = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(each.memory_info().rss for each in tree))
+                    process.wait(timeout=2)
+            seconds += time.perf_counter() - started
 
-    speed, bare = args.n / seconds, (before + after) / 2
-    print(f"Bare emulator: {before:,.0f} steps/s before, {after:,.0f} after")
-    print(f"Command: {seconds:.0f} s, {speed:,.0f} steps/s, {speed / bare:.0%} of the emulator")
+    speed, mean = args.n / seconds, np.mean(bare)
+    print(f"Bare emulator: {mean:,.0f} steps/s ({min(bare):,.0f} to {max(bare):,.0f})")
+    print(f"Command: {seconds:.0f} s, {speed:,.0f} steps/s, {speed / mean:.1%} of the emulator")
     print(f"Peak resident memory, summed over processes: {peak / 1e9:.2f} GB")
 
 

@@ -22,14 +22,15 @@ atari_ram:
   policy: MlpPolicy
   n_timesteps: 1e6
   n_envs: 16
-  normalize: {norm_obs: true, norm_reward: false}
+  normalize: true
+  frame_stack: 2
   n_steps: 128
   n_epochs: 4
   batch_size: 256
-  gae_lambda: 0.9
-  learning_rate: lin_1e-3
-  ent_coef: 0.005
-  policy_kwargs: {net_arch: [256, 256], activation_fn: nn.ReLU}
+  gae_lambda: 0.8
+  learning_rate: lin_6e-4
+  ent_coef: 0.002
+  policy_kwargs: {net_arch: [128, 128], activation_fn: nn.ReLU}
 
 CartPole-v1:
   policy: MlpPolicy

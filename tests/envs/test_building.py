@@ -9,6 +9,7 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 from toy_envs import Doubled
 
 from zoo import EnvRecipe, ZooError, make_env
+from zoo.envs.atari import AtariOptions, make_atari
 
 BREAKOUT = "Breakout-ramNoFrameskip-v4"
 
@@ -131,3 +132,18 @@ def test_a_seed_gives_the_same_game_on_a_new_emulator_and_a_used_one(env_id):
         return [env.reset(), *(env.step(np.array([step % 4]))[0] for step in range(150))]
 
     np.testing.assert_array_equal(play(), play())
+
+
+@pytest.mark.parametrize(
+    "kwargs", [{}, {"max_num_frames_per_episode": 200, "full_action_space": True}]
+)
+def test_our_quick_ram_step_is_ale_pys(rng, kwargs):
+    ours = make_atari(gymnasium.spec("ALE/Breakout-ram-v5"), kwargs, AtariOptions()).env
+    theirs = gymnasium.make("ALE/Breakout-ram-v5", **kwargs)
+    np.testing.assert_equal(ours.reset(seed=1), theirs.reset(seed=1))
+    is_over = False
+    while not is_over:
+        action = rng.integers(theirs.action_space.n)
+        found, expected = ours.step(action), theirs.step(action)
+        np.testing.assert_equal(found[:4], expected[:4])
+        is_over = expected[2] or expected[3]

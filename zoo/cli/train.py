@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="steps between evaluations, 0 for none (default: 25000, skipping some to stay cheap)",
     )
     add("--eval-episodes", type=whole_number(1), default=5, help="episodes per evaluation")
-    add("--n-eval-envs", type=whole_number(1), default=1, help="episodes to play side by side")
+    add("--n-eval-envs", type=whole_number(1), help="episodes to play side by side (default: 16)")
     add("--eval-env-kwargs", action=Assignments, help="on top of --env-kwargs, for evaluation")
     add("--save-freq", type=steps, default=-1, help="steps between checkpoints")
     add("--save-replay-buffer", action="store_true", help="keep the buffer, if there is one")

@@ -14,6 +14,7 @@ from pydantic import Field
 from zoo.envs.recipe import Record
 
 LIFE_LOST = "life_lost"
+_UNUSUAL_SETTINGS = {"continuous", "sound_obs", "max_episode_steps"}
 
 
 class AtariOptions(Record):
@@ -39,6 +40,8 @@ def make_atari(
         if skip > 1:
             settings["frameskip"] = skip
         env = gymnasium.make(spec, **settings)
+        if isinstance(settings.get("frameskip"), int) and not settings.keys() & _UNUSUAL_SETTINGS:
+            env = _QuickRam(env, settings["frameskip"], bool(settings.get("full_action_space")))
     else:
         settings["obs_type"] = "grayscale"
         env = AtariPreprocessing(
@@ -49,6 +52,23 @@ def make_atari(
             grayscale_newaxis=True,
         )
     return StartEachLife(env, options.noop_max)
+
+
+class _QuickRam(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """`AtariEnv.step` with fewer calls into the emulator, which saves 3% of a step."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], frameskip: int, all_actions: bool) -> None:
+        super().__init__(env)
+        self._ale = ale = env.get_wrapper_attr("ale")
+        actions = ale.getLegalActionSet() if all_actions else ale.getMinimalActionSet()
+        self._frames = [[action] * frameskip for action in actions]
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        ale = self._ale
+        reward = float(sum(map(ale.act, self._frames[action])))
+        is_over = ale.game_over()
+        terminated, truncated = is_over and ale.game_over(False), is_over and ale.game_truncated()
+        return ale.getRAM(), reward, terminated, truncated, {"lives": ale.lives()}
 
 
 class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):

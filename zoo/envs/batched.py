@@ -19,6 +19,7 @@ class BatchedVecEnv(VecEnv):
     """`n_envs` envs in `n_processes` processes. The results do not depend on how many.
 
     Each function in `episode_listeners` gets the Monitor record of every finished episode.
+    While `park_finished` is set, an env whose episode ends costs nothing until the next `reset`.
     """
 
     def __init__(self, make_env: EnvFactory, n_envs: int, n_processes: int = 1) -> None:
@@ -29,6 +30,7 @@ class BatchedVecEnv(VecEnv):
             slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)
         ]
         self.episode_listeners: list[Callable[[dict[str, Any]], None]] = []
+        self.park_finished = False
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._shards += [RemoteShard(make_env, size) for size in sizes[1:]]
@@ -55,7 +57,7 @@ class BatchedVecEnv(VecEnv):
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._send_all("step", lambda envs: (actions[envs],))
+        self._send_all("step", lambda envs: (actions[envs], self.park_finished))
 
     def step_wait(self) -> Any:
         parts, rewards, dones, infos = [], [], [], []

@@ -35,6 +35,7 @@ class Shard:
         self.size = size
         self.envs = [make_env() for _ in range(size)]
         self._space = self.envs[0].observation_space
+        self._parked: dict[int, Any] = {}  # what each parked env returns in place of a step
 
     def send(self, command: str, *args: Any) -> None:
         self._pending = (command, args)
@@ -44,23 +45,28 @@ class Shard:
         return getattr(self, command)(*args)
 
     def reset(self, seeds: Sequence[int | None], options: Sequence[dict[str, Any]]) -> Any:
+        self._parked.clear()
         results = [
             env.reset(seed=seed, options=option or None)
             for env, seed, option in zip(self.envs, seeds, options, strict=True)
         ]
         return _stack([result[0] for result in results], self._space), [r[1] for r in results]
 
-    def step(self, actions: np.ndarray) -> Any:
+    def step(self, actions: np.ndarray, park_finished: bool) -> Any:
         """Observations, rewards, dones, infos, and the reset infos by position."""
         observations, rewards, dones, infos, reset_infos = [], [], [], [], {}
         for index, env in enumerate(self.envs):
-            observation, reward, terminated, truncated, info = env.step(actions[index])
+            outcome = self._parked.get(index) or env.step(actions[index])
+            observation, reward, terminated, truncated, info = outcome
             # The env may hand out the same dict again, so it must keep no key of this step's.
             own_info, info = info, {**info, "TimeLimit.truncated": truncated and not terminated}
             if terminated or truncated:
                 own_info.pop("episode", None)
                 info["terminal_observation"] = _own_copy(observation, self._space)
-                observation, reset_infos[index] = env.reset()
+                if park_finished and "episode" in info:
+                    self._parked[index] = (observation, 0.0, False, False, {})
+                else:
+                    observation, reset_infos[index] = env.reset()
             observations.append(observation)
             rewards.append(float(reward))
             dones.append(bool(terminated or truncated))

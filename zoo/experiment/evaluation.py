@@ -56,7 +56,7 @@ def play_episodes(
         seed, finished = first_seed + played, dict[int, Episode]()
         env.seed(seed)
         observations = env.reset()
-        with _own_randomness(model, seed):
+        with _own_randomness(model, seed), _parking(env.unwrapped):
             while len(finished) < width:
                 actions, _ = model.predict(observations, deterministic=deterministic)
                 observations, _, dones, infos = env.step(actions)
@@ -74,6 +74,15 @@ def play_episodes(
                         )
         yield from (finished[index] for index in range(width))
         played += width
+
+
+@contextmanager
+def _parking(batched: Any) -> Iterator[None]:
+    batched.park_finished = True
+    try:
+        yield
+    finally:
+        batched.park_finished = False
 
 
 @contextmanager

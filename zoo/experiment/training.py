@@ -40,7 +40,7 @@ class TrainingOptions:
     trained_agent: str | Path | None = None
     eval_freq: int | None = None  # None: every 25,000 steps, skipping some to keep it cheap
     eval_episodes: int = 5
-    n_eval_envs: int = 1
+    n_eval_envs: int | None = None  # None: one per episode, up to 16
     eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
     save_freq: int = -1
     tensorboard_log: str | Path | None = None
@@ -159,7 +159,8 @@ def _make_eval_env(
     if not 0 < period <= config.n_timesteps:
         return None
     recipe = config.recipe.with_env_kwargs(options.eval_env_kwargs)
-    eval_env = make_env(recipe, min(options.n_eval_envs, options.eval_episodes), training=False)
+    n_envs = min(options.n_eval_envs or 16, options.eval_episodes)
+    eval_env = make_env(recipe, n_envs, training=False, n_processes=options.n_processes)
     stack.callback(eval_env.close)
     if eval_env.observation_space.shape != env.observation_space.shape:
         raise ZooError("--eval-env-kwargs change the shape of the observations")
