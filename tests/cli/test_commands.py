@@ -214,3 +214,17 @@ def test_help_needs_no_heavy_library():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0
     assert "--hyperparams" in result.stdout
+
+
+@pytest.mark.parametrize(("env_id", "mode"), [("CartPole-v1", "human"), ("Constant-v0", None)])
+def test_with_a_display_envs_that_can_open_a_window_do(cli, monkeypatch, env_id, mode):
+    for name, value in {
+        "DISPLAY": ":0",
+        "SDL_VIDEODRIVER": "dummy",
+        "SDL_AUDIODRIVER": "dummy",
+    }.items():
+        monkeypatch.setenv(name, value)
+    cli(f"{TRAIN} --env {env_id} --env-kwargs max_episode_steps:5")
+    assert mean_reward(cli("enjoy -n 1")) == 5
+    with zoo.load_agent(zoo.find_model(), render_mode="human") as agent:
+        assert agent.env.render_mode == mode

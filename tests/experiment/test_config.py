@@ -126,6 +126,7 @@ def test_the_config_of_an_rl_zoo_run_is_read_safely():
     ("lines", "message"),
     [
         ("normalize: false", "line 10: the key 'normalize' appears twice"),
+        ("policy:", "lack 'policy'"),
         ("gama: 0.5", "did you mean 'gamma'"),
         ("gamma: 1.5", "bad value 1.5 for gamma"),
         ("n_steps: true", "bad value True for n_steps"),

@@ -136,3 +136,10 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         file.write(b"half")
         raise RuntimeError
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("algo", ["forest_ppo", "ppo"])
+def test_a_policy_given_as_its_class_loads(algo):
+    algorithm = zoo.get_algorithm(algo)
+    algorithm(algorithm.policy_aliases["MlpPolicy"], "CartPole-v1").save("model")
+    assert type(zoo.load_model("model").policy) is algorithm.policy_aliases["MlpPolicy"]

@@ -107,7 +107,11 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
             while self.num_timesteps < total_timesteps:
                 callback.on_rollout_start()
                 progress_remaining = 1 - self.num_timesteps / total_timesteps
-                experience = self._collect()
+                try:
+                    experience = self._collect()
+                except BaseException:
+                    self._on_env_reset()  # the steps so far are lost, which leaves a gap
+                    raise
                 callback.on_rollout_end()
                 self._current_progress_remaining = progress_remaining
                 with one_blas_thread():
@@ -134,7 +138,6 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
         self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
         self._callback.update_locals(locals())
         if not self._callback.on_step():
-            self._on_env_reset()
             raise _StoppedByCallback
         return step
 

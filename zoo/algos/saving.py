@@ -47,9 +47,12 @@ class SavedSafely(BaseAlgorithm):
         """Write the model atomically, adding `.zip` if needed. The file is always whole, so SB3's
         `exclude` and `include` have no effect."""
         normalizer = self.get_vec_normalize_env()
+        given = dict(self._saved_options())
+        aliases = {policy: alias for alias, policy in reversed(self.policy_aliases.items())}
+        given["policy"] = aliases.get(given["policy"], given["policy"])
         options = {
             name: (encode if isinstance(value, type) else encode_schedule)(value)
-            for name, value in accepted_options(type(self), self._saved_options()).items()
+            for name, value in accepted_options(type(self), given).items()
             if name not in _UNSAVED_OPTIONS
         }
         manifest = {

@@ -43,10 +43,11 @@ def make_env(
     :param training: False gives whole games, raw rewards and a frozen normaliser.
     :param n_processes: How many processes share the envs; by default, as many as make it faster.
     :param render_mode: Leave it unset unless rendering: some envs are much slower with one.
+        An env that lacks the mode is built without it.
     """
     if isinstance(recipe, str):
         recipe = EnvRecipe(env_id=recipe)
-    if render_mode:
+    if render_mode and _can_render(recipe, render_mode):
         recipe = recipe.with_env_kwargs({"render_mode": render_mode})
     factory = partial(_make_one, recipe, recipe.spec, recipe.is_atari, training)
     if n_processes is None:
@@ -84,6 +85,11 @@ def _make_one(
         env = _wrapped(env, wrapper, wrapper_kwargs)
     _check_observation_space(env.observation_space)
     return _ReportCutEpisodes(env, monitor, is_atari) if wrappers else env
+
+
+def _can_render(recipe: EnvRecipe, render_mode: str) -> bool:
+    with _make_one(recipe, recipe.spec, recipe.is_atari, training=False) as env:
+        return render_mode in env.metadata.get("render_modes", ())
 
 
 def _wrapped(env: Any, wrapper: Callable[..., Any], kwargs: dict[str, Any]) -> Any:

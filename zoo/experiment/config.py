@@ -85,7 +85,7 @@ def config_from_entry(
         if key not in known:
             raise unknown_name(f"{algo} option", key, set(known) - set(_SET_BY_FLAGS))
     for key in ("n_timesteps", "policy"):
-        if key not in values:
+        if values.get(key) is None:
             raise ZooError(f"the hyperparameters for {env_id} lack '{key}'")
     run = {key: values.pop(key) for key in _RUN_KEYS if key in values}
     env = {key: values.pop(key) for key in _RECIPE_KEYS if key in values}
