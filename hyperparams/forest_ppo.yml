@@ -38,9 +38,11 @@ CartPole-v1: &cartpole
   policy: MlpPolicy
   n_timesteps: 5e4
   n_envs: 8
-  n_steps: 32
-  gae_lambda: 0.97
-  ent_coef: 0.02
+  n_steps: 64
+  gamma: 0.995
+  gae_lambda: 0.98
+  clip_range: 0.15
+  ent_coef: 0.01
   iters: 8
   step_size: lin_0.4
   linear_step: 1.2
@@ -48,6 +50,7 @@ CartPole-v1: &cartpole
   valstep: 0.3
   max_critic_trees: 128
   minibatch: 1
+  l2: 50
   n_pairs: 8
 
 CartPole-v0: *cartpole

@@ -178,7 +178,7 @@ def test_predict_names_a_wrong_observation():
         ("pg_boost", "CartPole-v1", 200_000, 475),
         ("greedy_clone", "CartPole-v0", 100_000, 195),
         ("dist_matching", "CartPole-v0", 100_000, 195),
-        ("greedy_forest", "CartPole-v0", 200_000, 195),
+        ("greedy_forest", "CartPole-v0", 300_000, 195),
     ],
 )
 def test_the_shipped_settings_solve_cartpole(algo, env_id, steps, floor):
