@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any, SupportsFloat
 
@@ -88,7 +89,7 @@ def _make_one(
 
 
 def _can_render(recipe: EnvRecipe, render_mode: str) -> bool:
-    with _make_one(recipe, recipe.spec, recipe.is_atari, training=False) as env:
+    with closing(_make_one(recipe, recipe.spec, recipe.is_atari, training=False)) as env:
         return render_mode in env.metadata.get("render_modes", ())
 
 
