@@ -32,7 +32,6 @@ class Shard:
     """Envs in this process. Commands run on `receive`, so that remote shards start first."""
 
     def __init__(self, make_env: EnvFactory, size: int) -> None:
-        self.size = size
         self.envs = [make_env() for _ in range(size)]
         self._space = self.envs[0].observation_space
         self._parked: dict[int, Any] = {}  # what each parked env returns in place of a step
@@ -85,7 +84,6 @@ class RemoteShard:
     """A `Shard` in a worker process, which ends when its pipe closes or its parent dies."""
 
     def __init__(self, make_env: EnvFactory, size: int) -> None:
-        self.size = size
         # A forked worker shares the parent's memory and its registered ids, and starts at once.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._pipe, worker_end = context.Pipe()
