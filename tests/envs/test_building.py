@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -147,3 +148,10 @@ def test_our_quick_ram_step_is_ale_pys(rng, kwargs):
         found, expected = ours.step(action), theirs.step(action)
         np.testing.assert_equal(found[:4], expected[:4])
         is_over = expected[2] or expected[3]
+
+
+def test_a_ram_ids_own_time_limit_holds():
+    spec = replace(gymnasium.spec(BREAKOUT), max_episode_steps=10)
+    env = make_atari(spec, {}, AtariOptions())
+    env.reset(seed=0)
+    assert any(env.step(0)[3] for _ in range(10))

@@ -40,7 +40,10 @@ def make_atari(
         if skip > 1:
             settings["frameskip"] = skip
         env = gymnasium.make(spec, **settings)
-        if isinstance(settings.get("frameskip"), int) and not settings.keys() & _UNUSUAL_SETTINGS:
+        # The quick step goes straight to the emulator, past any wrapper that the id registers.
+        is_wrapped = spec.max_episode_steps or spec.additional_wrappers
+        is_plain = not (is_wrapped or settings.keys() & _UNUSUAL_SETTINGS)
+        if is_plain and isinstance(settings.get("frameskip"), int):
             env = _QuickRam(env, settings["frameskip"], bool(settings.get("full_action_space")))
     else:
         settings["obs_type"] = "grayscale"
