@@ -92,3 +92,14 @@ Pendulum-v1:
   log_std_init: -0.7
   log_std_drop: 1.3
   minibatch: 0.5
+
+search:
+  step_size: {low: 0.05, high: 1.2, log: true, lin: true}
+  minleaf: [1, 8, 32, 128]
+  valstep: {low: 0.05, high: 0.5, log: true}
+  decay: [0.99, 0.998, 1.0]
+  gamma: [0.97, 0.99, 0.995]
+  gae_lambda: [0.85, 0.9, 0.95, 0.98]
+  ent_coef: {low: 5e-4, high: 0.03, log: true, lin: true}
+  l2: {low: 5.0, high: 200.0, log: true}
+  depth: {low: 4, high: 7}

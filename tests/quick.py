@@ -2,6 +2,7 @@
 
 import zoo
 
+SMALL = {"learning_rate": 0.02, "policy_kwargs": {"net_arch": [16]}}
 QUICK = {
     "ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
     "forest_ppo": {"n_steps": 64, "iters": 4, "valiters": 4},
@@ -9,13 +10,25 @@ QUICK = {
     "greedy_clone": {"n_steps": 64},
     "dist_matching": {"n_steps": 64},
     "greedy_forest": {"n_steps": 64},
+    "acer": {"n_steps": 32, "learning_starts": 100, "replay_ratio": 1, **SMALL},
+    "critic_aware_ac": {"n_steps": 32, "learning_starts": 100, "batch_size": 64, **SMALL},
+    "reinforce": {"n_episodes": 32, **SMALL},
+    "vpg": {"n_steps": 32, "n_critic_updates": 2, **SMALL},
+    "power": {"population": 8, "n_starts": 2},
+    "hireps": {"population": 8, "n_starts": 4},
+    "a2c": {"n_steps": 16, **SMALL},
+    "dqn": {"train_freq": 8, "buffer_size": 1000, **SMALL},
+    "sac": {"train_freq": 4, "batch_size": 32, "ent_coef": 0.05, **SMALL},
+    "trpo": {"n_steps": 64, "n_critic_updates": 1, "target_kl": 0.1, **SMALL},
+    "ars": {"n_delta": 8, "delta_std": 0.3, "policy_kwargs": {"net_arch": []}},
 }
 
 
 def cue_for(algo):
-    return "Cue-v0"
+    return "BoxCue-v0" if algo == "sac" else "Cue-v0"
 
 
-def build(algo, env="CartPole-v1", **options):
+def build(algo, env=None, policy="MlpPolicy", **options):
+    env = env or ("Pendulum-v1" if algo == "sac" else "CartPole-v1")
     env = zoo.make_env(env, 4, n_processes=1) if isinstance(env, str) else env
-    return zoo.get_algorithm(algo)("MlpPolicy", env, **{"seed": 0} | QUICK[algo] | options)
+    return zoo.get_algorithm(algo)(policy, env, **{"seed": 0} | QUICK[algo] | options)

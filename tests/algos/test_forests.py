@@ -1,48 +1,14 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
 from quick import build
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
-from toy_envs import Constant, Cue
+from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
 
 import zoo
-from zoo.algos.forest_rollout import Rollout
+from zoo.algos.rollout import Rollout
 from zoo.errors import NonFiniteError
-
-
-def picture(row, shape=(40, 40, 3)):
-    image = np.zeros(shape, np.uint8)
-    image[row : row + 2, 5:7] = 200
-    return image
-
-
-def box(low, high, dtype, shown):
-    return spaces.Box(low, high, (1,), dtype), [np.array([value], dtype) for value in shown]
-
-
-OBSERVATIONS = {
-    "tiny": box(0, 1, np.float32, [1e-20, 2e-20]),
-    "huge": box(-np.inf, np.inf, np.float64, [-1e300, 1e300]),
-    "offset": box(10**15, 10**15 + 9, np.int64, [10**15 + 1, 10**15 + 2]),
-    "bool": box(0, 1, np.bool_, [0, 1]),
-    "image": (spaces.Box(0, 255, (40, 40, 3), np.uint8), [picture(20), picture(21)]),
-    "discrete": (spaces.Discrete(50, start=-9), [30, -9]),
-    "multi_discrete": (spaces.MultiDiscrete([3, 4]), [np.array([2, 0]), np.array([2, 3])]),
-    "multi_binary": (spaces.MultiBinary(2), [np.int8([1, 0]), np.int8([1, 1])]),
-    "dict": (
-        spaces.Dict(seen=spaces.Box(0, 255, (40, 40, 3), np.uint8), kind=spaces.Discrete(3)),
-        [{"seen": picture(3), "kind": kind} for kind in (0, 2)],
-    ),
-}
-ACTIONS = {
-    "offset_discrete": (spaces.Discrete(9, start=3), [11, 3]),
-    "multi_discrete": (spaces.MultiDiscrete([2, 3], start=[0, 5]), [[1, 5], [0, 7]]),
-    "multi_binary": (spaces.MultiBinary([2, 1]), [[[1], [0]], [[0], [0]]]),
-    "box": (spaces.Box(100, 900, (2, 1)), [[[300], [700]], [[600], [200]]]),
-    "integer_box": (spaces.Box(0, 10, (1,), np.int64), [[2], [8]]),
-}
 
 
 def score(model, env):

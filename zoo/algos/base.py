@@ -2,7 +2,7 @@
 
 import time
 from abc import abstractmethod
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -14,8 +14,10 @@ from stable_baselines3.common.utils import safe_mean
 from zoo.algos.saving import SavedSafely
 from zoo.envs.building import make_env
 from zoo.envs.finite import check_finite
+from zoo.envs.stacking import stacking_of
 from zoo.errors import NonFiniteError, ZooError, unknown_name
 from zoo.kernels import one_blas_thread
+from zoo.policies.array_policy import ArrayPolicy
 from zoo.storage.model_file import Location
 
 ALL_ACTION_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -39,8 +41,8 @@ class Step(NamedTuple):
     timed_out_at: Any  # the true last observations of the truncated envs, batched; None if none
 
 
-class _StoppedByCallback(Exception):  # noqa: N818  # control flow, not an error
-    pass
+class StoppedByCallback(Exception):  # noqa: N818
+    """Leaves `learn` from inside a step. It is not an error."""
 
 
 class ZooAlgorithm(SavedSafely, Generic[Experience]):
@@ -79,6 +81,12 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
     def _on_env_reset(self) -> None:
         """Forget whatever assumed that the episodes in progress would go on."""
 
+    def _on_new_env(self) -> None:
+        """Drop whatever is laid out for the envs that were there before."""
+
+    def _limited_threads(self) -> AbstractContextManager[Any]:
+        return one_blas_thread()
+
     def learn(
         self,
         total_timesteps: int,
@@ -103,18 +111,19 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
         check_finite("observation", self._last_obs)
         self._callback, iteration = callback, 0
         callback.on_training_start(locals(), globals())
-        with suppress(_StoppedByCallback):
+        with suppress(StoppedByCallback):
             while self.num_timesteps < total_timesteps:
                 callback.on_rollout_start()
                 progress_remaining = 1 - self.num_timesteps / total_timesteps
                 try:
-                    experience = self._collect()
+                    with self._limited_threads():
+                        experience = self._collect()
                 except BaseException:
                     self._on_env_reset()  # the steps so far are lost, which leaves a gap
                     raise
                 callback.on_rollout_end()
                 self._current_progress_remaining = progress_remaining
-                with one_blas_thread():
+                with self._limited_threads():
                     self._update(experience)
                 self._n_updates += 1
                 iteration += 1
@@ -138,7 +147,7 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
         self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
         self._callback.update_locals(locals())
         if not self._callback.on_step():
-            raise _StoppedByCallback
+            raise StoppedByCallback
         return step
 
     def _outcome(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> Step:
@@ -155,6 +164,13 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
                 timed_out_at = np.array(finals)
             check_finite("last observation", timed_out_at, np.flatnonzero(truncated))
         return Step(rewards, dones & ~truncated, truncated, timed_out_at)
+
+    def _reset_env(self) -> None:
+        """Abandon the episodes in progress."""
+        assert self.env is not None
+        self._last_obs = self.env.reset()  # type: ignore[assignment]
+        self._last_episode_starts = np.ones(self.n_envs, bool)
+        check_finite("observation", self._last_obs)
 
     def _now(self, name: str) -> float:
         """A scheduled option's value at this point of training."""
@@ -176,10 +192,18 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
         record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.dump(step=self.num_timesteps)
 
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        layout = stacking_of(self.env)
+        super().set_env(env, force_reset)
+        if hasattr(self, "policy") and stacking_of(self.env) != layout:
+            self._on_new_env()
+
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
         if seed is not None:
             self.rng = np.random.default_rng(seed)
+            if isinstance(policy := getattr(self, "policy", None), ArrayPolicy):
+                policy.rng = np.random.default_rng([seed, 1])
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"

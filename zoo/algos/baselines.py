@@ -1,17 +1,32 @@
 """Other libraries' algorithms, unchanged but for checked options and our model file."""
 
 import io
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_setattr
+from torch.nn.utils import parameters_to_vector
 
+from zoo.algos.base import StoppedByCallback
 from zoo.algos.options import checked_options
 from zoo.algos.saving import SavedSafely
-from zoo.errors import ZooError
+from zoo.errors import NonFiniteError, ZooError
 from zoo.storage.model_file import Location, existing
+
+_COUNTERS = ("exploration_rate", "_n_calls")  # DQN's
+
+
+class _Obeyed(CallbackList):
+    """Stops by raising, because ARS ignores what callbacks return."""
+
+    def _on_step(self) -> bool:
+        if not super()._on_step():
+            raise StoppedByCallback
+        return True
 
 
 class _StockFile(SavedSafely):
@@ -28,14 +43,35 @@ class _StockFile(SavedSafely):
         ):
             if np.any(getattr(space, "start", 0)):  # SB3 would silently count from 0
                 raise ZooError(f"{type(self).__name__} does not support {space}: start must be 0")
+        if getattr(self, "target_entropy", None) == "auto":  # SAC would ask an env, if it had one
+            self.target_entropy = -float(np.prod(self.action_space.shape or ()))
         super()._setup_model()  # type: ignore[safe-super]
 
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        with suppress(StoppedByCallback):
+            try:
+                return super().learn(*args, **kwargs)  # type: ignore[safe-super]
+            except ValueError as error:
+                if "found invalid values" not in str(error):  # torch's words for a NaN
+                    raise
+                raise NonFiniteError(
+                    f"the policy's outputs are not finite after {self.num_timesteps:,} steps; "
+                    "try a lower learning_rate, or normalize: true"
+                ) from None
+        self._callback.on_training_end()
+        return self
+
+    def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
+        self._callback = _Obeyed([super()._init_callback(callback, progress_bar)])
+        self._callback.model = self
+        return self._callback
+
     def _excluded_save_params(self) -> list[str]:
-        ours = ["options", "run_info", "saved_normalizer", "tensorboard_log"]
+        ours = ["options", "run_info", "saved_normalizer", "tensorboard_log", "_callback"]
         return [*super()._excluded_save_params(), *ours]
 
     def _saved_state(self) -> dict[str, Any]:
-        return {}
+        return {name: getattr(self, name) for name in _COUNTERS if hasattr(self, name)}
 
     def _other_members(self) -> bytes:
         stock = io.BytesIO()
@@ -48,6 +84,9 @@ class _StockFile(SavedSafely):
         for name in self._get_torch_save_params()[1]:
             if variables and variables[name] is not None:
                 recursive_setattr(self, f"{name}.data", variables[name].data)
+        vars(self).update({name: float(state[name]) for name in _COUNTERS if name in state})
+        if hasattr(self, "weights"):  # ARS searches from this copy, and would start again from 0
+            self.weights = parameters_to_vector(self.policy.parameters()).detach()
 
 
 def adopt(algorithm: Any) -> Any:

@@ -1,15 +1,14 @@
 """What the forest algorithms share: acting, the columns to test, and the tree budget."""
 
-import math
 import warnings
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 
-from zoo.algos.base import ZooAlgorithm
-from zoo.algos.forest_rollout import Rollout, rows
+from zoo.algos.rollout_base import RolloutAlgorithm
 from zoo.errors import unknown_name
 from zoo.policies.forest_policy import ForestPolicy
 from zoo.policies.heads import GaussianHead
@@ -26,11 +25,10 @@ BinCount = Annotated[int, Field(ge=2, le=256)]
 TreeCount = Annotated[int, Field(ge=8)]
 LogStd = Annotated[float, Field(ge=-10, le=3)]
 
-_DEFAULT_BATCH_SIZE = 2048
 _LOG_STD_LIMITS = (-3.0, 0.5)
 
 
-class ForestAlgorithm(ZooAlgorithm[Rollout]):
+class ForestAlgorithm(RolloutAlgorithm):
     """An algorithm whose policy is a forest. The values below hold where it has no such option."""
 
     # The policy adapts to the observation space, so all of SB3's names mean the same.
@@ -39,9 +37,8 @@ class ForestAlgorithm(ZooAlgorithm[Rollout]):
     )
     normalizes_observations: ClassVar[bool] = False
     outputs_probabilities: ClassVar[bool] = False
-    policy: ForestPolicy  # type: ignore[assignment]
+    policy: ForestPolicy
 
-    n_steps: int | None
     depth: int
     minleaf: int
     n_pairs: int
@@ -77,41 +74,11 @@ class ForestAlgorithm(ZooAlgorithm[Rollout]):
         self.pair_finder = PairFinder(len(self.policy.features))
         self.set_random_seed(self.seed)
 
-    def set_random_seed(self, seed: int | None = None) -> None:
-        super().set_random_seed(seed)
-        if seed is not None:
-            self.policy.rng = np.random.default_rng([seed, 1])
-
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "pair_finder"], []
 
-    def _collect(self) -> Rollout:
-        policy, steps, timed_out_at = self.policy, [], []
-        for _ in range(self.n_steps or math.ceil(_DEFAULT_BATCH_SIZE / self.n_envs)):
-            features = policy.features(self._last_obs)
-            outputs = policy.forest.predict(features)
-            actions = policy.head.sample(outputs, self.rng)
-            step = self._step_env(policy.head.to_env(actions))
-            steps.append(
-                (features, outputs, actions, step.rewards, step.terminated, step.truncated)
-            )
-            if step.timed_out_at is not None:
-                timed_out_at.append(policy.features(step.timed_out_at))
-        features, outputs, actions, rewards, terminated, truncated = map(
-            np.array, zip(*steps, strict=True)
-        )
-        log_probs = policy.head.derivatives(rows(outputs), rows(actions)).log_prob
-        return Rollout(
-            features,
-            outputs,
-            actions,
-            log_probs.reshape(rewards.shape),
-            rewards.astype(float),
-            terminated,
-            truncated,
-            np.concatenate([features[0, :0], *timed_out_at]),
-            policy.features(self._last_obs),
-        )
+    def _output_function(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.policy.forest.predict
 
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(

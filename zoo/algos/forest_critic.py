@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from zoo.algos.forest_rollout import Rollout, rows
+from zoo.algos.rollout import Rollout, rows
 from zoo.trees.binning import BinnedData
 from zoo.trees.budget import TreeBudget
 from zoo.trees.forest import Forest
@@ -28,10 +28,8 @@ class ForestCritic:
         self._values = np.concatenate([self._values, self.forest.predict(x[-n_new_rows:])])[
             -len(x) :
         ]
-        values = self._values.reshape(steps.rewards.shape).astype(float)
-        next_values = np.concatenate([values[1:], self.forest.predict(steps.last_features).T])
-        next_values[steps.truncated] = self.forest.predict(steps.timed_out_at)[:, 0]
-        return values, next_values
+        beyond = self.forest.predict(np.concatenate([steps.last_features, steps.timed_out_at]))
+        return steps.with_successors(np.concatenate([self._values, beyond], dtype=float)[:, 0])
 
     def fit(
         self,

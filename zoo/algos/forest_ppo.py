@@ -10,7 +10,6 @@ from stable_baselines3.common.utils import LinearSchedule, explained_variance
 
 from zoo.algos.forest_base import BinCount, Depth, ForestAlgorithm, LogStd, TreeCount
 from zoo.algos.forest_critic import ForestCritic
-from zoo.algos.forest_rollout import Rollout, rows
 from zoo.algos.options import (
     Count,
     CountOrZero,
@@ -21,6 +20,7 @@ from zoo.algos.options import (
     Share,
     checked_options,
 )
+from zoo.algos.rollout import Rollout, rows
 from zoo.errors import ZooError
 from zoo.kernels import run_both
 from zoo.maths.distributions import Derivatives, clipped_surrogate, clipped_surrogate_weights

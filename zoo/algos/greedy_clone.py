@@ -7,7 +7,6 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv
 
 from zoo.algos.forest_base import Depth, ForestAlgorithm
-from zoo.algos.forest_rollout import Rollout, rows
 from zoo.algos.options import (
     Count,
     CountOrZero,
@@ -15,6 +14,7 @@ from zoo.algos.options import (
     Share,
     checked_options,
 )
+from zoo.algos.rollout import Rollout, rows
 from zoo.maths.returns import discounted_returns, discounted_sums
 from zoo.trees.growing import grow_tree
 

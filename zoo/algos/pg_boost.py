@@ -5,7 +5,6 @@ from typing import Any
 from stable_baselines3.common.type_aliases import GymEnv
 
 from zoo.algos.forest_base import BinCount, Depth, ForestAlgorithm, LogStd, TreeCount
-from zoo.algos.forest_rollout import Rollout, rows
 from zoo.algos.options import (
     Count,
     CountOrZero,
@@ -16,6 +15,7 @@ from zoo.algos.options import (
     Share,
     checked_options,
 )
+from zoo.algos.rollout import Rollout, rows
 from zoo.trees.criteria import GradientCriterion
 from zoo.trees.growing import grow_tree
 

@@ -12,7 +12,18 @@ ALGORITHMS: dict[str, str | type] = {
     "greedy_clone": "zoo.algos.greedy_clone:GreedyClone",
     "dist_matching": "zoo.algos.dist_matching:DistMatching",
     "greedy_forest": "zoo.algos.greedy_forest:GreedyForest",
+    "acer": "zoo.algos.acer:ACER",
+    "critic_aware_ac": "zoo.algos.critic_aware_ac:CriticAwareAC",
+    "reinforce": "zoo.algos.reinforce:REINFORCE",
+    "vpg": "zoo.algos.vpg:VPG",
+    "power": "zoo.algos.power:PoWER",
+    "hireps": "zoo.algos.hireps:HiREPS",
     "ppo": "stable_baselines3:PPO",
+    "a2c": "stable_baselines3:A2C",
+    "dqn": "stable_baselines3:DQN",
+    "sac": "stable_baselines3:SAC",
+    "trpo": "sb3_contrib:TRPO",
+    "ars": "sb3_contrib:ARS",
 }
 
 

@@ -51,7 +51,7 @@ class SavedSafely(BaseAlgorithm):
         aliases = {policy: alias for alias, policy in reversed(self.policy_aliases.items())}
         given["policy"] = aliases.get(given["policy"], given["policy"])
         options = {
-            name: (encode if isinstance(value, type) else encode_schedule)(value)
+            name: encode_schedule(value)
             for name, value in accepted_options(type(self), given).items()
             if name not in _UNSAVED_OPTIONS
         }

@@ -55,10 +55,10 @@ def play_episodes(
         width = env.num_envs if n_episodes is None else min(env.num_envs, n_episodes - played)
         seed, finished = first_seed + played, dict[int, Episode]()
         env.seed(seed)
-        observations = env.reset()
+        observations, state, dones = env.reset(), None, np.ones(env.num_envs, bool)
         with _own_randomness(model, seed), _parking(env.unwrapped):
             while len(finished) < width:
-                actions, _ = model.predict(observations, deterministic=deterministic)
+                actions, state = model.predict(observations, state, dones, deterministic)
                 observations, _, dones, infos = env.step(actions)
                 if not on_step(width - len(finished)):
                     return

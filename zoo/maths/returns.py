@@ -57,6 +57,26 @@ def gae(
     return discounted_sums(errors, discounts)
 
 
+def retrace(
+    rewards: np.ndarray,
+    q_values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    ended: np.ndarray,
+    gamma: float,
+    traces: np.ndarray,
+) -> np.ndarray:
+    """Retrace targets for the values of the actions taken (Munos et al. 2016).
+
+        Qret[t] = r[t] + gamma * (1 - terminated[t]) * (V(s'[t]) + c[t + 1] * (Qret - Q)[t + 1])
+
+    The trace stops where an episode ends. Qret - Q follows the recursion of `gae`.
+    """
+    return np.asarray(
+        q_values + gae(rewards, q_values, next_values, terminated, ended, gamma, 1.0, traces)
+    )
+
+
 def standardize(values: np.ndarray) -> np.ndarray:
     """Zero mean and unit spread at any scale; all zeros where the values are equal."""
     centred = values - values.mean()

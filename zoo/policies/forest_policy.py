@@ -9,7 +9,7 @@ from gymnasium import spaces
 from zoo.errors import ZooError
 from zoo.policies.array_policy import ArrayPolicy
 from zoo.policies.features import FeatureMap
-from zoo.policies.heads import CategoricalHead, GaussianHead, ProbabilityHead
+from zoo.policies.heads import CategoricalHead, GaussianHead, ProbabilityHead, make_head
 from zoo.trees.forest import Forest
 
 
@@ -36,14 +36,9 @@ class ForestPolicy(ArrayPolicy):
         super().__init__(observation_space, action_space)
         self.n_frames = n_frames
         self.features = FeatureMap(observation_space, n_frames)
-        if isinstance(action_space, spaces.Box):
-            self.head = GaussianHead(action_space, log_std_init)
-        elif isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-            self.head = (ProbabilityHead if outputs_probabilities else CategoricalHead)(
-                action_space
-            )
-        else:
-            raise ZooError(f"unsupported action space {action_space}")
+        self.head = make_head(action_space, log_std_init)
+        if outputs_probabilities and isinstance(action_space, spaces.Discrete):
+            self.head = ProbabilityHead(action_space)
         self.forest = Forest(len(self.features), self.head.n_outputs, depth)
         if outputs_probabilities:
             self.forest.bias[:] = 1 / self.head.n_outputs

@@ -98,6 +98,16 @@ class GaussianHead:
         return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), space.dtype)
 
 
+def make_head(
+    space: spaces.Space[Any], log_std_init: float | None = None
+) -> CategoricalHead | GaussianHead:
+    if isinstance(space, spaces.Box):
+        return GaussianHead(space, log_std_init)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return CategoricalHead(space)
+    raise ZooError(f"unsupported action space {space}")
+
+
 def _check_width(n_outputs: float) -> None:
     if n_outputs > MAX_OUTPUTS:
         raise ZooError(f"the action space needs more than {MAX_OUTPUTS} outputs")

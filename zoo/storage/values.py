@@ -14,6 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.noise import (
+    ActionNoise,
+    NormalActionNoise,
+    OrnsteinUhlenbeckActionNoise,
+)
 from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
 
 from zoo.errors import ZooError
@@ -33,14 +38,14 @@ class TabulatedSchedule:
 
 
 def encode_schedule(schedule: Any) -> Any:
-    """A number or a function of the remaining progress."""
+    """`encode` for an option, where a function is one of the remaining progress."""
     if isinstance(schedule, FloatSchedule):
         schedule = schedule.value_schedule
     if isinstance(schedule, ConstantSchedule):
         return schedule.val
     if isinstance(schedule, LinearSchedule):
         return {"$linear": [schedule.start, schedule.end, schedule.end_fraction]}
-    if callable(schedule):
+    if callable(schedule) and not isinstance(schedule, type | ActionNoise):
         return {"$tabulated": [float(schedule(float(point))) for point in _SCHEDULE_GRID]}
     return encode(schedule)
 
@@ -63,6 +68,10 @@ def encode(value: Any) -> Any:
             return {"$tuple": [encode(item) for item in value]}
         case spaces.Space():
             return _encode_space(value)
+        case OrnsteinUhlenbeckActionNoise():
+            return {"$OUNoise": encode([value._mu, value._sigma, value._theta, value._dt])}
+        case NormalActionNoise():
+            return {"$NormalNoise": encode([value._mu, value._sigma])}
         case Mapping() if all(isinstance(key, str) and key[:1] != "$" for key in value):
             return {key: encode(item) for key, item in value.items()}
         case Mapping():
@@ -110,6 +119,10 @@ def decode(data: Any, packages: Collection[str] = ()) -> Any:
             return LinearSchedule(float(start), float(end), float(end_fraction))
         case "$tabulated", list(values) if len(values) == len(_SCHEDULE_GRID):
             return TabulatedSchedule(tuple(map(float, values)))
+        case "$OUNoise", [mean, sigma, theta, dt]:
+            return OrnsteinUhlenbeckActionNoise(mean, sigma, float(theta), float(dt))
+        case "$NormalNoise", [mean, sigma]:
+            return NormalActionNoise(mean, sigma)
         case "$Box", [np.ndarray() as low, np.ndarray() as high]:
             return spaces.Box(low, high, dtype=low.dtype.type)
         case "$Discrete", [n, start, str(dtype)]:

@@ -1,4 +1,4 @@
-"""What a forest policy saw and did, in arrays of (n_steps, n_envs, ...)."""
+"""What a policy saw and did, in arrays of (n_steps, n_envs, ...)."""
 
 from dataclasses import dataclass, fields
 
@@ -9,15 +9,15 @@ from zoo.maths.returns import returns_without_critic, standardize
 
 @dataclass
 class Rollout:
-    features: np.ndarray
-    outputs: np.ndarray  # the policy forest's
+    features: np.ndarray  # the observations, as `policy.features` gives them
+    outputs: np.ndarray  # of the policy's forest or network
     actions: np.ndarray  # as the head sampled them
     log_probs: np.ndarray  # under the policy that acted
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     timed_out_at: np.ndarray  # the true successor's features for each truncated step, in order
-    last_features: np.ndarray  # (n_envs, n_features): where the envs are now
+    last_features: np.ndarray  # (n_envs, ...): where the envs are now
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -25,6 +25,19 @@ class Rollout:
     @property
     def ended(self) -> np.ndarray:
         return np.asarray(self.terminated | self.truncated)
+
+    def every_state(self) -> np.ndarray:
+        """The steps' features as rows, followed by those of the successors that are not steps."""
+        return np.concatenate([rows(self.features), self.last_features, self.timed_out_at])
+
+    def with_successors(self, of_every_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Split something known of `every_state` into each step's, and its true successor's."""
+        n_steps, n_envs = self.rewards.shape
+        in_order, timed_out = np.split(of_every_state, [(n_steps + 1) * n_envs])
+        in_order = in_order.reshape(n_steps + 1, n_envs, *in_order.shape[1:])
+        successors = in_order[1:].copy()
+        successors[self.truncated] = timed_out
+        return in_order[:-1], successors
 
     def standardized_returns(self, gamma: float) -> np.ndarray:
         """Advantages for the methods that have no critic: a float32 column with a row per step."""
