@@ -6,8 +6,9 @@ import time
 import numpy as np
 
 import zoo
-from zoo.cli.arguments import use_threads, whole_number
+from zoo.cli.arguments import whole_number
 from zoo.experiment.callbacks import Every
+from zoo.experiment.threads import use_threads
 
 
 def main():

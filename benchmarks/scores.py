@@ -12,7 +12,8 @@ import time
 import numpy as np
 
 import zoo
-from zoo.cli.arguments import Assignments, use_threads, whole_number
+from zoo.cli.arguments import Assignments, whole_number
+from zoo.experiment.threads import use_threads
 
 
 def score(config, log_folder):

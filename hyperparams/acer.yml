@@ -34,7 +34,9 @@ LunarLander-v3:
 
 Pendulum-v1:
   <<: *default
-  n_timesteps: 3e5
+  n_timesteps: 2e5
+  n_envs: 8
+  n_steps: 40
   gamma: 0.95
   policy_kwargs: {net_arch: [64, 64]}
 

@@ -10,6 +10,11 @@ atari_ram:
   <<: *default
   n_timesteps: 3e6
   frame_stack: 4
+  learning_rate: lin_7e-4
+  buffer_size: 100000
+  n_value_updates: 5
+  n_policy_updates: 2
+  ent_coef: lin_0.005
 
 atari:
   policy: CnnPolicy
@@ -25,6 +30,12 @@ CartPole-v1:
   <<: *default
   n_timesteps: 1e5
   n_envs: 8
+  gamma: 0.99
+  learning_rate: lin_7e-4
+  n_value_updates: 6
+  n_policy_updates: 2
+  temperature: 30
+  ent_coef: 0.01
   policy_kwargs: {net_arch: [64, 64]}
 
 search:

@@ -67,8 +67,12 @@ LunarLander-v3:
   policy: MlpPolicy
   n_timesteps: 1e6
   n_envs: 16
-  gamma: 0.995
-  step_size: lin_0.4
+  gamma: 0.993
+  gae_lambda: 0.97
+  ent_coef: lin_0.002
+  iters: 16
+  step_size: lin_0.3
+  linear_step: 1.0
 
 FlappyBird-v0:
   policy: MlpPolicy

@@ -25,6 +25,9 @@ InvertedPendulum-v5:
   <<: *default
   n_timesteps: 3e5
   n_episodes: 4
+  normalize: {norm_reward: false}  # its drift would be the only signal once the task is solved
+  learning_rate: lin_1.5e-3
+  policy_kwargs: {log_std_init: -2}
 
 search:
   learning_rate: {low: 3e-4, high: 0.02, log: true, lin: true}

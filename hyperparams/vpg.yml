@@ -6,7 +6,7 @@ default: &default
   n_steps: 64
   normalize: true
   gae_lambda: 0.95
-  learning_rate: lin_3e-3
+  learning_rate: lin_1e-3
   ent_coef: lin_0.01
 
 atari:
@@ -25,7 +25,8 @@ FlappyBird-v0:
   n_timesteps: 2e6
   gamma: 0.97
   gae_lambda: 0.9
-  learning_rate: lin_4e-3
+  n_steps: 32
+  ent_coef: lin_0.02
 
 search:
   learning_rate: {low: 3e-4, high: 0.02, log: true, lin: true}

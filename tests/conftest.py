@@ -1,10 +1,13 @@
 import os
+import shlex
 
 import numpy as np
 import pytest
 import torch
 import toy_envs  # noqa: F401  # registers the toy ids
 from hypothesis import settings
+
+from zoo.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -21,3 +24,14 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(command, status=0):
+        returned = main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        return err if status else out
+
+    return call

@@ -1,7 +1,20 @@
 """Small settings under which each algorithm does something useful in a second or two."""
 
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
 import zoo
 
+ROOT = Path(__file__).parents[1]
+ENVIRON = os.environ | {
+    "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}",
+    "PYTHONUNBUFFERED": "1",
+}
 SMALL = {"learning_rate": 0.02, "policy_kwargs": {"net_arch": [16]}}
 QUICK = {
     "ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
@@ -20,8 +33,23 @@ QUICK = {
     "dqn": {"train_freq": 8, "buffer_size": 1000, **SMALL},
     "sac": {"train_freq": 4, "batch_size": 32, "ent_coef": 0.05, **SMALL},
     "trpo": {"n_steps": 64, "n_critic_updates": 1, "target_kl": 0.1, **SMALL},
-    "ars": {"n_delta": 8, "delta_std": 0.3, "policy_kwargs": {"net_arch": []}},
+    "ars": {"n_delta": 8, "delta_std": 0.3, "zero_policy": False},
 }
+
+
+def launch(command, **kwargs):
+    """`zoo COMMAND` in a process group of its own."""
+    arguments = [sys.executable, "-m", "zoo", *command.split()]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "env": ENVIRON}
+    return subprocess.Popen(arguments, start_new_session=True, **pipes | kwargs)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
 
 
 def cue_for(algo):
@@ -32,3 +60,12 @@ def build(algo, env=None, policy="MlpPolicy", **options):
     env = env or ("Pendulum-v1" if algo == "sac" else "CartPole-v1")
     env = zoo.make_env(env, 4, n_processes=1) if isinstance(env, str) else env
     return zoo.get_algorithm(algo)(policy, env, **{"seed": 0} | QUICK[algo] | options)
+
+
+def assert_same_parameters(one, other):
+    def plain(value):
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        return value.numpy() if hasattr(value, "numpy") else value
+
+    np.testing.assert_equal(plain(one.get_parameters()), plain(other.get_parameters()))

@@ -1,5 +1,10 @@
 """Small envs with known answers."""
 
+import os
+import signal
+import time
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -38,7 +43,8 @@ class Constant(gymnasium.Env):
     observation_space = UNIT
     action_space = spaces.Discrete(2)
 
-    def __init__(self, fault=None, fault_at=50, reward=1.0):
+    def __init__(self, fault=None, fault_at=50, reward=1.0, marker=None):
+        self.marker = marker
         self.fault, self.fault_at, self.reward, self.steps = fault, fault_at, reward, 0
 
     def reset(self, *, seed=None, options=None):
@@ -48,6 +54,14 @@ class Constant(gymnasium.Env):
     def step(self, action):
         self.steps += 1
         fault = self.fault if self.steps == self.fault_at else None
+        if fault == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "die once" and not Path(self.marker).exists():
+            Path(self.marker).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "stall once" and not Path(self.marker).exists():
+            Path(self.marker).write_text(str(os.getpid()))
+            time.sleep(600)
         if fault == "raise":
             raise RuntimeError("the toy broke")
         observation = np.full(1, np.nan if fault == "observation" else 0, np.float32)

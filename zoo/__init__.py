@@ -19,6 +19,11 @@ _FUNCTIONS = {
     "load_config": "zoo.experiment.config",
     "train": "zoo.experiment.training",
     "TrainingOptions": "zoo.experiment.training",
+    "resume": "zoo.experiment.resuming",
+    "tune": "zoo.tuning.study",
+    "TuningOptions": "zoo.tuning.trials",
+    "compare": "zoo.reports.comparing",
+    "plot": "zoo.reports.summary",
     "find_model": "zoo.experiment.runs",
     "load_agent": "zoo.experiment.agents",
 }

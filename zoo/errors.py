@@ -12,6 +12,10 @@ class NonFiniteError(ZooError):
     """A NaN or an infinity reached a learner."""
 
 
+class JobError(ZooError):
+    """A run in a worker failed. The message may hold that run's traceback."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> ZooError:
     """The error for a name that is not in `known`, with the nearest one that is."""
     by_lower_case = {choice.lower(): choice for choice in sorted(known)}

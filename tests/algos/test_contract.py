@@ -6,7 +6,7 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
-from quick import build, cue_for
+from quick import assert_same_parameters, build, cue_for
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -24,15 +24,6 @@ ENV_OF_ENTRY = {
     "atari_ram": "Pong-ramNoFrameskip-v4",
     "mujoco": "Hopper-v5",
 }
-
-
-def assert_same_parameters(one, other):
-    def plain(value):
-        if isinstance(value, dict):
-            return {key: plain(item) for key, item in value.items()}
-        return value.numpy() if hasattr(value, "numpy") else value
-
-    np.testing.assert_equal(plain(one.get_parameters()), plain(other.get_parameters()))
 
 
 def test_learns_a_toy_env(algo):

@@ -13,23 +13,11 @@ import yaml
 from stable_baselines3.common.monitor import load_results
 
 import zoo
-from zoo.cli import main
 from zoo.envs import building
 
 ROOT = Path(__file__).parents[2]
 RUN = Path("logs/forest_ppo/CartPole-v1_1")
 TRAIN = "train --algo forest_ppo --seed 1 -n 1024 -params n_envs:4 n_steps:32 iters:2 valiters:2"
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(command, status=0):
-        returned = main(command.split())
-        out, err = capsys.readouterr()
-        assert returned == status, err
-        return err if status else out
-
-    return call
 
 
 def mean_reward(output):
@@ -39,7 +27,7 @@ def mean_reward(output):
 def test_train_leaves_rl_zoos_folder(cli):
     output = cli(f"{TRAIN} --eval-freq 512 --eval-episodes 3 --save-freq 5e2 -tb tb")
     assert f"Seed: 1\nLog path: {RUN}\n" in output
-    assert {path.relative_to(RUN).as_posix() for path in RUN.rglob("*.*")} == {
+    assert {path.relative_to(RUN).as_posix() for path in RUN.rglob("[!.]*.*")} == {
         "CartPole-v1.zip",
         "best_model.zip",
         "rl_model_500_steps.zip",
@@ -47,6 +35,7 @@ def test_train_leaves_rl_zoos_folder(cli):
         "0.monitor.csv",
         "evaluations.npz",
         "status.json",
+        "checkpoint.zip",
         "CartPole-v1/config.yml",
         "CartPole-v1/args.yml",
         "CartPole-v1/command.txt",

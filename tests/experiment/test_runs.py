@@ -4,9 +4,15 @@ from pathlib import Path
 import pytest
 
 from zoo import ZooError, find_model
-from zoo.experiment.runs import claim_run
+from zoo.experiment.runs import new_run
 
 LOGS = Path("logs")
+
+
+def claim_run(*arguments):
+    with new_run(*arguments) as run:
+        pass
+    return run
 
 
 def finished(algo, env_id, with_uuid=False):

@@ -30,6 +30,8 @@ from zoo.maths import acer as maths
 from zoo.maths.returns import retrace
 from zoo.policies.network_policy import NetworkPolicy
 
+_PULL_INTO_BOX = 0.05  # a mean outside the box acts like one on its edge, but explores less
+
 
 class _Terms(NamedTuple):
     policy_gradient: np.ndarray  # per step, at the policy's statistics
@@ -71,6 +73,7 @@ class ACER(NetworkAlgorithm):
     :param delta: The limit, on the product of that gradient and the KL's.
     :param alpha: How much of the average policy is kept at each optimiser step.
     :param n_duelling_samples: For Box actions, the draws that centre the advantages; 0 for none.
+    :param q_opc: For Box actions, the actor learns from targets whose traces are all 1.
     :param ent_coef: Weight of the entropy bonus.
     :param q_coef: Weight of the critic's loss.
     :param max_grad_norm: Longer gradients are shortened to this. 0 turns that off.
@@ -78,7 +81,6 @@ class ACER(NetworkAlgorithm):
 
     action_spaces = (spaces.Discrete, spaces.Box)
     gamma: float
-    buffer_size: int
     learning_starts: int
     replay_ratio: float
     retrace_lambda: float
@@ -88,6 +90,7 @@ class ACER(NetworkAlgorithm):
     delta: float
     alpha: float
     n_duelling_samples: int
+    q_opc: bool
     q_coef: float
 
     @checked_options
@@ -109,6 +112,7 @@ class ACER(NetworkAlgorithm):
         delta: NonNegative = 1.0,
         alpha: Fraction = 0.99,
         n_duelling_samples: CountOrZero = 5,
+        q_opc: bool = False,
         ent_coef: Scheduled = 0.002,
         q_coef: NonNegative = 0.5,
         max_grad_norm: NonNegative = 10.0,
@@ -209,12 +213,13 @@ class ACER(NetworkAlgorithm):
         q, log_ratios = array(q_taken), maths.gaussian_log_ratio(pi, mu, actions)
         capped = np.exp(np.minimum(log_ratios, 0))
         targets = self._retrace(batch, q, values, capped ** (1 / n_dims))
-        opc_targets = self._retrace(batch, q, values, np.ones(n))
+        returns = self._retrace(batch, q, values, np.ones(n)) if self.q_opc else targets
 
         fresh = (draws[0], array(fresh_advantage)) if self.bias_correction else None
         gradient = maths.gaussian_gradient(
-            pi, mu, actions, opc_targets - values[:n], fresh, *self._cap_and_ent_coef()
+            pi, mu, actions, returns - values[:n], fresh, *self._cap_and_ent_coef()
         )
+        gradient[:, :n_dims] += _PULL_INTO_BOX * (pi[:, :n_dims].clip(-1, 1) - pi[:, :n_dims])
         q_errors = self._tensor(targets) - q_taken
         value_errors = self._tensor(capped * (targets - q) + values[:n]) - every_value[:n]
         return _Terms(gradient, 0.5 * (q_errors.square() + value_errors.square()).mean(), capped)

@@ -70,7 +70,38 @@ class _StockFile(SavedSafely):
         ours = ["options", "run_info", "saved_normalizer", "tensorboard_log", "_callback"]
         return [*super()._excluded_save_params(), *ours]
 
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        # When training goes on, ARS passes only the steps that were added.
+        self._current_progress_remaining = max(0.0, 1 - num_timesteps / self._total_timesteps)
+
+    def get_memory(self) -> dict[str, Any]:
+        if not (buffer := getattr(self, "replay_buffer", None)):
+            return {}
+        length = buffer.size() + 1  # with `optimize_memory_usage` a successor lies one further
+        arrays = {name: array[:length] for name, array in _arrays_of(buffer).items()}
+        return {"arrays": arrays, "pos": buffer.pos, "full": buffer.full}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        if not (buffer := getattr(self, "replay_buffer", None)):
+            return
+        for name, array in _arrays_of(buffer).items():
+            saved = memory["arrays"][name]
+            fits = len(saved) == len(array) if memory["full"] else len(saved) <= len(array)
+            if not fits or saved.shape[1:] != array.shape[1:]:
+                raise ZooError("its replay buffer was filled with other settings")
+            array[: len(saved)] = saved
+        buffer.pos, buffer.full = int(memory["pos"]), bool(memory["full"])
+
+    def memory_needed(self, total_timesteps: int) -> float:
+        if buffer := getattr(self, "replay_buffer", None):
+            copies = min(1, total_timesteps / (buffer.buffer_size * self.n_envs))
+        else:
+            buffer, copies = getattr(self, "rollout_buffer", None), 2
+        return copies * sum(array.nbytes for array in _arrays_of(buffer).values()) if buffer else 0
+
     def _saved_state(self) -> dict[str, Any]:
+        if not parameters_to_vector(self.policy.parameters()).isfinite().all():
+            raise NonFiniteError(f"the weights are not finite after {self.num_timesteps:,} steps")
         return {name: getattr(self, name) for name in _COUNTERS if hasattr(self, name)}
 
     def _other_members(self) -> bytes:
@@ -87,6 +118,15 @@ class _StockFile(SavedSafely):
         vars(self).update({name: float(state[name]) for name in _COUNTERS if name in state})
         if hasattr(self, "weights"):  # ARS searches from this copy, and would start again from 0
             self.weights = parameters_to_vector(self.policy.parameters()).detach()
+
+
+def _arrays_of(buffer: Any) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, value in vars(buffer).items():
+        for key, part in value.items() if isinstance(value, dict) else [("", value)]:
+            if isinstance(part, np.ndarray):
+                arrays[f"{name} {key}"] = part
+    return arrays
 
 
 def adopt(algorithm: Any) -> Any:

@@ -66,7 +66,6 @@ class CriticAwareAC(NetworkAlgorithm):
 
     lr_decay: float
     gamma: float
-    buffer_size: int
     learning_starts: int
     batch_size: int
     n_value_updates: int
@@ -142,6 +141,13 @@ class CriticAwareAC(NetworkAlgorithm):
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "critic", "optimizer", "critic_optimizer"], []
+
+    def get_memory(self) -> dict[str, Any]:
+        return super().get_memory() | {"is_greedy": self._is_greedy}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        super().set_memory(memory)
+        self._is_greedy = np.resize(memory["is_greedy"], self.n_envs)
 
     def _collect(self) -> Rollout:
         self._was_greedy: list[np.ndarray] = []

@@ -1,5 +1,6 @@
 """What the forest algorithms share: acting, the columns to test, and the tree budget."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
@@ -8,10 +9,11 @@ import numpy as np
 from pydantic import Field
 from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 
+from zoo.algos.rollout import Rollout
 from zoo.algos.rollout_base import RolloutAlgorithm
-from zoo.errors import unknown_name
+from zoo.errors import ZooError, unknown_name
 from zoo.policies.forest_policy import ForestPolicy
-from zoo.policies.heads import GaussianHead
+from zoo.policies.heads import CategoricalHead, GaussianHead
 from zoo.trees.binning import BinnedData, bin_data
 from zoo.trees.budget import TreeBudget
 from zoo.trees.columns import single_columns, varying_features
@@ -25,6 +27,8 @@ BinCount = Annotated[int, Field(ge=2, le=256)]
 TreeCount = Annotated[int, Field(ge=8)]
 LogStd = Annotated[float, Field(ge=-10, le=3)]
 
+_BYTES_PER_FEATURE = 8  # the floats, their bins, and the copies that an update makes
+_BYTES_PER_OUTPUT = 48
 _LOG_STD_LIMITS = (-3.0, 0.5)
 
 
@@ -42,6 +46,8 @@ class ForestAlgorithm(RolloutAlgorithm):
     depth: int
     minleaf: int
     n_pairs: int
+    replay_batches: int = 1
+    iters: int = 1
     minleaf_fraction: float = 0.0
     minibatch: float = 1.0
     feature_fraction: float = 1.0
@@ -77,8 +83,51 @@ class ForestAlgorithm(RolloutAlgorithm):
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "pair_finder"], []
 
+    def get_memory(self) -> dict[str, Any]:
+        return {"remembered": self.budget.remembered}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        self.budget.remembered = list(memory["remembered"])
+
+    def memory_needed(self, total_timesteps: int) -> float:
+        forest, batch = self.policy.forest, self.steps_per_env * self.n_envs
+        n_batches = math.ceil(total_timesteps / batch)
+        n_rows = batch * (min(self.replay_batches, n_batches) + 1)
+        n_trees = min(self.max_trees, n_batches * self.iters)
+        per_row = _BYTES_PER_FEATURE * forest.n_features + _BYTES_PER_OUTPUT * forest.n_outputs
+        return float(n_rows * per_row + 8 * n_trees * forest.n_outputs * 2**self.depth)
+
     def _output_function(self) -> Callable[[np.ndarray], np.ndarray]:
         return self.policy.forest.predict
+
+    def _checked_rollout(self, saved: dict[str, np.ndarray]) -> Rollout:
+        """A rollout from a file. Kernels check no bounds, so everything is checked here."""
+        head, n_steps = self.policy.head, len(saved["rewards"])
+        steps, n_features = (n_steps, self.n_envs), len(self.policy.features)
+        example = head.mode(np.zeros((1, head.n_outputs), np.float32))
+        layout = {
+            "features": ((*steps, n_features), np.float32),
+            "outputs": ((*steps, head.n_outputs), np.float32),
+            "actions": ((*steps, example.shape[1]), example.dtype),
+            "log_probs": (steps, np.float32),
+            "rewards": (steps, float),
+            "terminated": (steps, bool),
+            "truncated": (steps, bool),
+            "timed_out_at": ((np.count_nonzero(saved["truncated"]), n_features), np.float32),
+            "last_features": ((self.n_envs, n_features), np.float32),
+        }
+        arrays = {
+            name: np.ascontiguousarray(saved[name], dtype).reshape(shape)
+            for name, (shape, dtype) in layout.items()
+        }
+        is_valid = all(np.isfinite(array).all() for array in arrays.values())
+        if isinstance(head, CategoricalHead):
+            is_valid &= np.all(
+                (arrays["actions"] >= 0) & (arrays["actions"] < np.diff(head.bounds))
+            )
+        if not is_valid:
+            raise ZooError("its replayed steps hold impossible values")
+        return Rollout(**arrays)
 
     def _tree_options(self) -> TreeOptions:
         return TreeOptions(

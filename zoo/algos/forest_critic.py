@@ -62,6 +62,13 @@ class ForestCritic:
             values += forest.leaves[-1].take(leaf_of_row, axis=0)
         self._values = values
 
+    def get_memory(self) -> list[np.ndarray]:
+        return [self._values, *self._budget.remembered]
+
+    def set_memory(self, memory: list[np.ndarray]) -> None:
+        values, *self._budget.remembered = memory
+        self._values = np.array(values, np.float32).reshape(-1, 1)
+
     def state_dict(self) -> dict[str, np.ndarray]:
         return self.forest.state_dict()
 

@@ -76,10 +76,8 @@ class ForestPPO(ForestAlgorithm):
     :param log_std_drop: How far it falls, evenly, over the run. None learns it instead.
     """
 
-    replay_batches: int
     gamma: float
     gae_lambda: float
-    iters: int
     step_size: Scheduled | None
     step_adaptation: float
     linear_step: float
@@ -153,6 +151,15 @@ class ForestPPO(ForestAlgorithm):
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "pair_finder", "critic", "critic_pair_finder", "linear_fitter"], []
+
+    def get_memory(self) -> dict[str, Any]:
+        recent = self.recent and vars(self.recent)
+        return super().get_memory() | {"recent": recent, "critic": self.critic.get_memory()}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        super().set_memory(memory)
+        self.critic.set_memory(memory["critic"])
+        self.recent = memory["recent"] and self._checked_rollout(memory["recent"])
 
     def _on_env_reset(self) -> None:
         self.recent = None

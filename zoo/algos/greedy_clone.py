@@ -61,8 +61,15 @@ class GreedyClone(ForestAlgorithm):
         _init_setup_model: bool = True,
     ) -> None:
         super().__init__(policy, env)
+        self._earned_before_batch = np.zeros(0)
         if _init_setup_model:
             self._setup_model()
+
+    def get_memory(self) -> dict[str, Any]:
+        return {"earned": self._earned_before_batch}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        self._earned_before_batch = np.resize(memory["earned"], self.n_envs)
 
     def _on_env_reset(self) -> None:
         self._earned_before_batch = np.zeros(self.n_envs)

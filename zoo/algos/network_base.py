@@ -14,6 +14,8 @@ from zoo.errors import NonFiniteError, unknown_name
 from zoo.kernels import one_blas_thread
 from zoo.policies.network_policy import CnnNetworkPolicy, NetworkPolicy
 
+_COPIES_IN_AN_UPDATE = 8
+
 
 class NetworkAlgorithm(RolloutAlgorithm):
     """All randomness after the first weights comes from `rng`, so the device does not change it."""
@@ -25,6 +27,8 @@ class NetworkAlgorithm(RolloutAlgorithm):
     }
     policy: NetworkPolicy
     max_grad_norm: float
+    buffer_size: int = 0
+    replay_buffer: Any = None
 
     def _setup_model(self) -> None:
         known = list(inspect.signature(self.policy_class).parameters)[2:]
@@ -47,6 +51,20 @@ class NetworkAlgorithm(RolloutAlgorithm):
                 yield
         finally:
             torch.set_num_threads(n_threads)
+
+    def get_memory(self) -> dict[str, Any]:
+        return {} if self.replay_buffer is None else {"buffer": self.replay_buffer.state_dict()}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        if self.replay_buffer is not None:
+            self.replay_buffer.load_state_dict(memory["buffer"])
+
+    def memory_needed(self, total_timesteps: int) -> float:
+        observation, batch = self.policy.observation_bytes, self.steps_per_env * self.n_envs
+        n_stored = min(self.buffer_size, total_timesteps)
+        stored = self.replay_buffer.bytes_per_step(observation) if n_stored else 0
+        widths = sum(layer.out_features for layer in self.policy.actor[::2])
+        return float(n_stored * stored + batch * (_COPIES_IN_AN_UPDATE * observation + 16 * widths))
 
     def _output_function(self) -> Callable[[np.ndarray], np.ndarray]:
         return self.policy.output_function()

@@ -46,6 +46,10 @@ class SavedSafely(BaseAlgorithm):
     ) -> None:
         """Write the model atomically, adding `.zip` if needed. The file is always whole, so SB3's
         `exclude` and `include` have no effect."""
+        self.save_with(path)
+
+    def save_with(self, path: Location, **sections: Any) -> None:
+        """`save`, with more plain data in the manifest."""
         normalizer = self.get_vec_normalize_env()
         given = dict(self._saved_options())
         aliases = {policy: alias for alias, policy in reversed(self.policy_aliases.items())}
@@ -70,7 +74,31 @@ class SavedSafely(BaseAlgorithm):
             "run": self.run_info,
             "versions": {library: version(library) for library in _LIBRARIES},
         }
-        write_model_file(path, manifest, self._other_members())
+        write_model_file(path, manifest | sections, self._other_members())
+
+    def get_memory(self) -> dict[str, Any]:
+        """The experience that training still needs, which `save` leaves out."""
+        return {}
+
+    def set_memory(self, memory: dict[str, Any]) -> None:
+        """Take back what `get_memory` gave."""
+
+    def memory_needed(self, total_timesteps: int) -> float:
+        """Roughly the bytes of experience that training for so long holds at its peak."""
+        return 0
+
+    def save_replay_buffer(self, path: Location) -> None:
+        """As in SB3, but without pickle."""
+        write_model_file(
+            path, {"algorithm": name_of(type(self)), "memory": encode(self.get_memory())}
+        )
+
+    def load_replay_buffer(self, path: Location, truncate_last_traj: bool = True) -> None:
+        manifest = read_model_file(path)
+        with reading(path):
+            if manifest["algorithm"] != name_of(type(self)):
+                raise ZooError(f"it holds a buffer of {manifest['algorithm']}")
+            self.set_memory(decode(manifest["memory"]))
 
     @classmethod
     def load(

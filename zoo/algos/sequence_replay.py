@@ -32,8 +32,14 @@ class SequenceReplay:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in (*self._arrays.values(), *self._timed_out_at))
 
+    def bytes_per_step(self, observation_bytes: int) -> float:
+        return observation_bytes / self._stacking.n_frames
+
     def add(self, rollout: Rollout) -> None:
-        arrays = self._arrays = self._arrays or self._allocate(rollout)
+        if not self._arrays or self._arrays["rewards"].shape[1:] != rollout.rewards.shape:
+            self._arrays, self._timed_out_at = self._allocate(rollout), []
+            self._n_added = self._n_rows = 0
+        arrays = self._arrays
         if not self._n_added or not np.array_equal(arrays["expected"], rollout.features[0]):
             # This rollout does not follow on from the last, so its first stack is all new.
             self._write_frames(np.array(self._stacking.split(rollout.features[0])), False)

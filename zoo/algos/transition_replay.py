@@ -44,6 +44,9 @@ class TransitionReplay:
     def __len__(self) -> int:
         return sum(self._sizes.values())
 
+    def bytes_per_step(self, observation_bytes: int) -> float:
+        return observation_bytes * (1 + 1 / self.stacking.n_frames)
+
     def add(self, records: np.ndarray, rng: np.random.Generator) -> None:
         is_reserved = rng.random(len(records)) < self._share * bool(self._capacities["reserved"])
         left = self._append("ordinary", records[~is_reserved])[: self._capacities["ordinary"]]

@@ -10,17 +10,21 @@ from importlib import import_module
 from pathlib import Path
 
 from zoo.cli.arguments import Parser
-from zoo.errors import ZooError, unknown_name
+from zoo.errors import JobError, ZooError, unknown_name
 
 COMMANDS = {
     "train": "Train an agent",
     "enjoy": "Watch or score a trained agent",
+    "compare": "Train algorithms on envs over several seeds, and compare them",
+    "plot": "Tables and learning curves of existing runs",
+    "benchmark": "Replay stored agents",
+    "list": "Show the algorithms and the local runs",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
-    command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         if command in ("-h", "--help"):
             print("usage: zoo COMMAND [options]\n\ncommands:")
@@ -37,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(module.run(args) or 0)
     except BrokenPipeError:  # as after `| head`; Python would otherwise complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except JobError as error:
+        print("error:", error, file=sys.stderr)
         return 1
     except (ZooError, OSError) as error:
         print("error:", " ".join(str(error).split()), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -47,10 +48,8 @@ def whole_number(minimum: float = float("-inf")) -> Callable[[str], int]:
     return convert
 
 
-def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--env-kwargs", action=Assignments, help="arguments for the env, on top of the config's")
-    add(
+def add_packages_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--gym-packages",
         action="extend",
         nargs="+",
@@ -58,6 +57,26 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODULE",
         help="modules to import, so that their envs register",
     )
+
+
+def add_job_arguments(parser: Any, default: str) -> None:
+    add = parser.add_argument
+    add("--n-jobs", type=whole_number(1), help=f"runs at once (default: {default}, or all of Ray)")
+    add("--ray", metavar="ADDRESS", help="send runs to a Ray cluster: HOST:PORT, ray://... or auto")
+
+
+def add_run_filters(parser: argparse.ArgumentParser, default: str) -> None:
+    """The flags that choose many runs."""
+    add = partial(parser.add_argument, action="extend", nargs="+", default=[])
+    add("-f", "--folders", "--folder", "--log-folder", type=Path, help=f"default: {default}")
+    add("-a", "--algos", "--algo", metavar="ALGO", help="only these")
+    add("-e", "--envs", "--env", metavar="ID", help="only these, by exact id")
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--env-kwargs", action=Assignments, help="arguments for the env, on top of the config's")
+    add_packages_argument(parser)
     add("--device", default="auto", help="torch device; forests always use the CPU")
     add("--num-threads", type=whole_number(-1), default=-1, help="cores to use (default: all)")
     add("--verbose", type=whole_number(0), default=1, help="0 is quiet, 2 adds SB3's tables")
@@ -86,22 +105,12 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
 
 
-def use_threads(n_threads: int) -> None:
-    """Limit torch, the tree engine and the default number of env processes."""
-    import torch
-
-    from zoo.kernels import set_num_threads
-
-    if n_threads > 0:
-        torch.set_num_threads(n_threads)
-        set_num_threads(n_threads)
-
-
 def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path, Any]:
     """The model file that `add_agent_arguments` selects, and its `Agent`."""
     from zoo.experiment.agents import load_agent
     from zoo.experiment.config import import_packages
     from zoo.experiment.runs import find_model
+    from zoo.experiment.threads import use_threads
 
     if args.deterministic and args.stochastic:
         raise ZooError("--deterministic and --stochastic contradict each other")

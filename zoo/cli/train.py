@@ -2,10 +2,19 @@
 
 import argparse
 from dataclasses import fields
+from pathlib import Path
+from typing import Any
 
 from zoo.algos.registry import ALGORITHMS
-from zoo.cli.arguments import Assignments, add_shared_arguments, use_threads, whole_number
+from zoo.cli.arguments import Assignments, add_job_arguments, add_shared_arguments, whole_number
 from zoo.errors import ZooError
+
+_EXCLUDED_BY_MODE = {
+    # A resumed run keeps its own settings.
+    "resume": "algo env seed conf_file hyperparams env_kwargs trained_agent trial_id optimize "
+    "dry_run eval_freq eval_episodes n_eval_envs eval_env_kwargs save_freq save_replay_buffer",
+    "optimize": "trained_agent trial_id",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,31 +58,126 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-uuid", "--uuid", action="store_true", help="add a random suffix to the run folder")
     add("--truncate-last-trajectory", nargs="?", help=argparse.SUPPRESS)
+    add("--resume", metavar="RUN_FOLDER", help="go on with that run, to its budget or a larger -n")
+    add("--dry-run", action="store_true", help="show each setting's source, and write nothing")
     add_shared_arguments(parser)
+    _add_tuning_arguments(parser.add_argument_group("tuning"))
+    add = parser.add_argument_group("Weights & Biases").add_argument
+    add("--track", action="store_true", help="log there too")
+    add("--wandb-project-name", default="sb3")
+    add("--wandb-entity")
+    add("--wandb-group")
+    add("-tags", "--wandb-tags", nargs="+", default=[])
+
+
+def _add_tuning_arguments(group: Any) -> None:
+    add, count, count_or_zero = group.add_argument, whole_number(1), whole_number(0)
+    add(
+        "-optimize",
+        "--optimize",
+        "--optimize-hyperparameters",
+        action="store_true",
+        help="tune, not train",
+    )
+    add("--n-trials", type=count_or_zero, default=500, help="for this command (default: 500)")
+    add("--max-total-trials", type=count, help="for the whole study; replaces --n-trials")
+    add_job_arguments(group, "1")
+    add("--sampler", choices=["tpe", "random", "grid"], default="tpe")
+    add("--pruner", choices=["median", "halving", "none"], default="median")
+    add("--n-startup-trials", type=count_or_zero, default=10, help="random and never pruned")
+    add("--n-evaluations", type=count, help="per trial (default: one per 100k steps, from 4 to 10)")
+    add("--storage", metavar="URL", help="a database, or a .log file (default: SQLite in the logs)")
+    add("--study-name", help="default: one for these settings and ranges")
+    add("--trial-id", type=count_or_zero, help="train with that trial's settings and seed")
+    add("--n-finalists", type=count, default=3, help="best trials to re-run (default: 3)")
+    add("--n-final-seeds", type=count_or_zero, default=5, help="fresh seeds for each (default: 5)")
+    add("--n-final-episodes", type=count, default=20, help="that score a re-run (default: 20)")
+    add("--optimization-log-path", metavar="DIR", help="keep each finished trial's run there")
+    add("--no-optim-plots", action="store_true", help="draw no plots")
 
 
 def run(args: argparse.Namespace) -> int:
-    from zoo.experiment.config import load_config
+    from zoo.experiment.threads import use_threads
     from zoo.experiment.training import TrainingOptions, train
-    from zoo.kernels import get_num_threads
 
+    _refuse_contradictions(args)
+    use_threads(args.num_threads)
+    options = _options(TrainingOptions, args)
+    if args.resume:
+        from zoo.experiment.resuming import resume
+
+        budget = None if args.n_timesteps == -1 else args.n_timesteps
+        result = resume(args.resume, budget, options, packages=args.gym_packages)
+    elif args.dry_run:
+        from zoo.experiment.dry_run import dry_run
+
+        print(dry_run(_config(args), options))
+        return 0
+    elif args.optimize:
+        from zoo.tuning.study import tune
+        from zoo.tuning.trials import TuningOptions
+
+        tune(_config(args), _options(TuningOptions, args), args.conf_file)
+        return 0
+    else:
+        arguments = {name: value for name, value in vars(args).items() if name != "storage"}
+        result = train(_config(args), options, arguments=arguments)
+    return 128 + result.stopped_by if result.stopped_by else 0
+
+
+def _refuse_contradictions(args: argparse.Namespace) -> None:
     if args.log_interval == 0:
         raise ZooError("--log-interval must be positive, -1 (the default) or -2 (no logging)")
-    use_threads(args.num_threads)
-    config = load_config(
+    if args.ray and not args.optimize:
+        raise ZooError("--ray sends out the trials of -optimize; a single run trains here")
+    if args.resume:  # the command that began the run may be repeated with `--resume` added
+        folder = Path(args.resume).resolve()
+        if folder.parent.name == args.algo and folder.name.startswith(
+            f"{args.env.replace('/', '-')}_"
+        ):
+            args = argparse.Namespace(**vars(args) | {"algo": "ppo", "env": "CartPole-v1"})
+    add_arguments(parser := argparse.ArgumentParser())
+    for mode, excluded in _EXCLUDED_BY_MODE.items():
+        for name in excluded.split() if getattr(args, mode) else ():
+            if getattr(args, name) != parser.get_default(name):
+                raise ZooError(f"--{name.replace('_', '-')} cannot go with --{mode}")
+
+
+def _config(args: argparse.Namespace) -> Any:
+    from zoo.experiment.config import load_config
+
+    seed, trial = None if args.seed < 0 else args.seed, None
+    if args.trial_id is not None:
+        from zoo.tuning.stored import stored_trial
+
+        where = (args.log_folder, args.storage, args.study_name)
+        entry, settings, trial_seed = stored_trial(args.algo, args.env, args.trial_id, *where)
+        seed, trial = trial_seed if seed is None else seed, (entry, settings)
+    return load_config(
         args.algo,
         args.env,
         conf_file=args.conf_file,
         hyperparams=args.hyperparams,
         env_kwargs=args.env_kwargs,
         n_timesteps=None if args.n_timesteps == -1 else args.n_timesteps,
-        seed=None if args.seed < 0 else args.seed,
+        seed=seed,
         packages=args.gym_packages,
+        trial=trial,
     )
-    names = {field.name for field in fields(TrainingOptions)}
-    options = TrainingOptions(
-        n_processes={"dummy": 1, "subproc": max(2, get_num_threads())}.get(args.vec_env),
-        **{name: value for name, value in vars(args).items() if name in names},
+
+
+def _options(kind: Any, args: argparse.Namespace) -> Any:
+    """The dataclass whose fields are named after flags."""
+    from zoo.experiment.tracking import Tracking
+    from zoo.kernels import get_num_threads
+
+    tracking = Tracking(
+        args.wandb_project_name, args.wandb_entity, args.wandb_group, args.wandb_tags
     )
-    result = train(config, options, arguments=vars(args))
-    return 128 + result.stopped_by if result.stopped_by else 0
+    values = vars(args) | {
+        "n_processes": {"dummy": 1, "subproc": max(2, get_num_threads())}.get(args.vec_env),
+        "tracking": tracking if args.track else None,
+    }
+    return kind(
+        **{field.name: values[field.name] for field in fields(kind) if field.name in values}
+    )

@@ -4,10 +4,12 @@ SB3's `AtariWrapper` cannot serve: it takes a maximum over frames, which corrupt
 life-loss episodes off it stops pressing FIRE, so evaluation would be a different game.
 """
 
+import struct
 from typing import Annotated, Any, SupportsFloat
 
 import gymnasium
-from ale_py import Action
+import numpy as np
+from ale_py import Action, ALEState
 from gymnasium.wrappers import AtariPreprocessing
 from pydantic import Field
 
@@ -15,6 +17,8 @@ from zoo.envs.recipe import Record
 
 LIFE_LOST = "life_lost"
 _UNUSUAL_SETTINGS = {"continuous", "sound_obs", "max_episode_steps"}
+_FRAMES_TO_UNSTICK = 32
+_SERIALIZED_TRUE = 0xFAB1FAB2
 
 
 class AtariOptions(Record):
@@ -81,7 +85,7 @@ class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         game: Any = env.unwrapped
         self._ale, self._noop_max, self._lives = game.ale, noop_max, 0
-        self._game, self._is_unplayed = game, True
+        self._game, self._switched_on = game, game.ale.cloneState()
         self._is_sticky = game.ale.getFloat("repeat_action_probability") > 0
         fires = not game.continuous and game.get_action_meanings()[1:2] == ["FIRE"]
         self._start_actions = (1, 2) if fires and game.action_space.n > 2 else ()
@@ -90,18 +94,25 @@ class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        if seed is not None and self._is_unplayed and not self._is_sticky:
-            # A seeded reset reloads the ROM, which is slow, for a generator that would go unused.
-            self._game.seed_game(seed)
-            seed = None
-        self._is_unplayed = False
-        observation, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._game.seed_game(seed)  # `reset(seed)` would also reload the ROM, which is slow
+        self._forget_earlier_games()
+        observation, info = self.env.reset(options=options)
         for _ in range(self.np_random.integers(self._noop_max + 1)):
             self._ale.act(Action.NOOP)
         for action in self._first_actions:
             observation, _, _, _, info = self.env.step(action)
         self._lives = self._ale.lives()
         return observation, info
+
+    def _forget_earlier_games(self) -> None:
+        """Make a game depend on `np_random` alone, so that it can be played again from there."""
+        state = self._switched_on
+        if self._is_sticky:
+            for _ in range(_FRAMES_TO_UNSTICK):
+                self._ale.act(Action.NOOP)
+            state = _with_generator(state, self.np_random.integers(2**32, size=624))
+        self._ale.restoreState(state)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -113,6 +124,15 @@ class StartEachLife(gymnasium.Wrapper[Any, Any, Any, Any]):
             info[LIFE_LOST] = True
         self._lives = info["lives"]
         return observation, reward, terminated, truncated, info
+
+
+def _with_generator(state: ALEState, words: np.ndarray) -> ALEState:
+    """`state`, with a Mersenne Twister for sticky actions. ALE seeds that only by loading the ROM.
+
+    As in `ALEState::save`, a flag and the generator's text follow the console's own state.
+    """
+    console, text = state.serialize()[28:-12], " ".join(map(str, [*words, len(words)])).encode()
+    return ALEState(state, console + struct.pack("<II", _SERIALIZED_TRUE, len(text)) + text)
 
 
 class TrainingSignal(gymnasium.Wrapper[Any, Any, Any, Any]):

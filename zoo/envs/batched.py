@@ -31,6 +31,7 @@ class BatchedVecEnv(VecEnv):
         ]
         self.episode_listeners: list[Callable[[dict[str, Any]], None]] = []
         self.park_finished = False
+        self.observations: Any = None  # the latest, before any wrapper
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._shards += [RemoteShard(make_env, size) for size in sizes[1:]]
@@ -52,9 +53,9 @@ class BatchedVecEnv(VecEnv):
         self.reset_infos = [info for part in infos for info in part]
         self._reset_seeds()
         self._reset_options()
-        observations = _join(parts)
-        check_finite("observation", observations)
-        return observations
+        self.observations = _join(parts)
+        check_finite("observation", self.observations)
+        return self.observations
 
     def step_async(self, actions: np.ndarray) -> None:
         self._send_all("step", lambda envs: (actions[envs], self.park_finished))
@@ -71,11 +72,22 @@ class BatchedVecEnv(VecEnv):
         observations, reward_array = _join(parts), np.array(rewards, np.float32)
         check_finite("observation", observations)
         check_finite("reward", reward_array)
+        self.observations = observations
         if any(dones):
             for episode in (info["episode"] for info in infos if "episode" in info):
                 for listener in self.episode_listeners:
                     listener(episode)
         return observations, reward_array, np.array(dones), infos
+
+    def episode_states(self) -> list[dict[str, Any] | None]:
+        """What `replay_episodes` needs to bring new envs to where these are."""
+        self._send_all("episode_states", lambda _: ())
+        return [state for part in self._receive_all() for state in part]
+
+    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> None:
+        self._send_all("replay_episodes", lambda envs: (states[envs],))
+        self.observations = _join(self._receive_all())
+        self._reset_seeds()
 
     def close(self) -> None:
         for shard in self._shards:

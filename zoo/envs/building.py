@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, SupportsFloat
 
 import gymnasium
+import psutil
 from ale_py import ALEInterface, LoggerMode
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
@@ -22,9 +23,11 @@ from zoo.envs.recipe import EnvRecipe
 from zoo.envs.shard import EnvFactory
 from zoo.errors import ZooError
 from zoo.kernels import get_num_threads
+from zoo.memory import check_fits
 
 EVALUATION_STEP_CAP = 30_000  # for envs with no time limit of their own
 _MAX_DEFAULT_PROCESSES = 8
+_ENVS_THAT_ALWAYS_FIT = 256
 # A round trip to a worker takes about 0.15 ms, so its share of a step must take longer than that.
 _MIN_SECONDS_PER_PROCESS = 0.0003
 _REFUSALS = (TypeError, ValueError, KeyError, AssertionError)  # how constructors reject arguments
@@ -51,6 +54,8 @@ def make_env(
     if render_mode and _can_render(recipe, render_mode):
         recipe = recipe.with_env_kwargs({"render_mode": render_mode})
     factory = partial(_make_one, recipe, recipe.spec, recipe.is_atari, training)
+    if n_envs > _ENVS_THAT_ALWAYS_FIT:
+        check_fits(n_envs * _bytes_per_env(factory), f"{n_envs:,} copies of {recipe.env_id}")
     if n_processes is None:
         n_processes = 1 if render_mode else _worthwhile_processes(factory, n_envs)
     env: VecEnv = BatchedVecEnv(factory, n_envs, n_processes)
@@ -112,6 +117,15 @@ def _check_observation_space(space: gymnasium.Space[Any]) -> None:
                 f"unsupported observation space {part}: use Box, Discrete, MultiDiscrete, "
                 "MultiBinary or one Dict of those (gymnasium.wrappers.FlattenObservation converts)"
             )
+
+
+def _bytes_per_env(factory: EnvFactory) -> float:
+    with ExitStack() as stack:
+        stack.enter_context(factory())  # the first also loads libraries
+        before = psutil.Process().memory_info().rss
+        for _ in range(8):
+            stack.enter_context(factory()).reset()
+        return float(psutil.Process().memory_info().rss - before) / 8
 
 
 def _worthwhile_processes(factory: EnvFactory, n_envs: int) -> int:

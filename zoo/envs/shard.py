@@ -19,6 +19,8 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
 
+from zoo.envs.episode_log import MAX_STEPS, EpisodeLog, replay
+
 EnvFactory = Callable[[], gymnasium.Env[Any, Any]]
 _CLOSE_TIMEOUT = 2.0
 _POLLING_SECONDS = 0.002
@@ -35,6 +37,7 @@ class Shard:
         self.envs = [make_env() for _ in range(size)]
         self._space = self.envs[0].observation_space
         self._parked: dict[int, Any] = {}  # what each parked env returns in place of a step
+        self._logs: list[EpisodeLog] = []
 
     def send(self, command: str, *args: Any) -> None:
         self._pending = (command, args)
@@ -45,6 +48,7 @@ class Shard:
 
     def reset(self, seeds: Sequence[int | None], options: Sequence[dict[str, Any]]) -> Any:
         self._parked.clear()
+        self._logs = [EpisodeLog(env, seed) for env, seed in zip(self.envs, seeds, strict=True)]
         results = [
             env.reset(seed=seed, options=option or None)
             for env, seed, option in zip(self.envs, seeds, options, strict=True)
@@ -54,7 +58,10 @@ class Shard:
     def step(self, actions: np.ndarray, park_finished: bool) -> Any:
         """Observations, rewards, dones, infos, and the reset infos by position."""
         observations, rewards, dones, infos, reset_infos = [], [], [], [], {}
-        for index, env in enumerate(self.envs):
+        kept = np.array(actions)  # an env may change its action in place
+        for index, (env, log) in enumerate(zip(self.envs, self._logs, strict=True)):
+            if len(log.actions) < MAX_STEPS:
+                log.actions.append(kept[index])
             outcome = self._parked.get(index) or env.step(actions[index])
             observation, reward, terminated, truncated, info = outcome
             # The env may hand out the same dict again, so it must keep no key of this step's.
@@ -65,12 +72,22 @@ class Shard:
                 if park_finished and "episode" in info:
                     self._parked[index] = (observation, 0.0, False, False, {})
                 else:
+                    if "episode" in info:  # and not only a lost life
+                        self._logs[index] = EpisodeLog(env, None)
                     observation, reset_infos[index] = env.reset()
             observations.append(observation)
             rewards.append(float(reward))
             dones.append(bool(terminated or truncated))
             infos.append(info)
         return _stack(observations, self._space), rewards, dones, infos, reset_infos
+
+    def episode_states(self) -> list[dict[str, Any] | None]:
+        return [log.state_dict() for log in self._logs]
+
+    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> Any:
+        replayed = [replay(env, state) for env, state in zip(self.envs, states, strict=True)]
+        self._logs = [log for log, _ in replayed]
+        return _stack([observation for _, observation in replayed], self._space)
 
     def apply(self, function: Callable[..., Any], indices: Sequence[int], *args: Any) -> list[Any]:
         return [function(self.envs[index], *args) for index in indices]

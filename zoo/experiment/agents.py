@@ -53,19 +53,21 @@ def load_agent(
     render_mode: str | None = None,
     packages: Iterable[str] = (),
     device: str = "auto",
+    recipe: EnvRecipe | None = None,
 ) -> Agent:
     """Open a run's model file and build its env.
 
     :param deterministic: None takes the run's own setting.
     :param env_kwargs: Go on top of the saved ones.
     :param packages: Modules to import first. The file may name classes from these and no others.
+    :param recipe: In place of the saved one.
     """
     import_packages(packages := tuple(packages))
     manifest = read_model_file(path)
     with reading(path):
         if not manifest["run"]:
             raise ZooError("it was not saved by `train`, so it names no env; use `zoo.load_model`")
-        recipe = EnvRecipe(**decode(manifest["run"]["recipe"], packages))
+        recipe = recipe or EnvRecipe(**decode(manifest["run"]["recipe"], packages))
         recipe = recipe.with_env_kwargs(dict(env_kwargs or {}))
         if deterministic is None:
             deterministic = bool(manifest["run"]["deterministic"])

@@ -1,7 +1,9 @@
 """What a run does between steps: evaluate, save, and stop when asked."""
 
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,12 +22,18 @@ from zoo.storage.atomic import atomic_write
 
 # An evaluation step costs several training steps, as it is not batched or spread over the cores.
 _SHARE_OF_STEPS = 0.01
+_GRACE_SECONDS = 5.0
 
 
 class StopOnSignal(BaseCallback):
-    """Ctrl-C or SIGTERM ends training at the next step, when the model is whole."""
+    """Notes Ctrl-C or SIGTERM. A batch has a few seconds to end; then it is cut at a step."""
 
     received: signal.Signals | None = None
+    _deadline = math.inf
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.received is not None and time.monotonic() > self._deadline
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -42,9 +50,10 @@ class StopOnSignal(BaseCallback):
         if self.received == number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait
         self.received = signal.Signals(number)
+        self._deadline = min(self._deadline, time.monotonic() + _GRACE_SECONDS)
 
     def _on_step(self) -> bool:
-        return self.received is None
+        return not self.is_overdue
 
 
 class Every(BaseCallback):
@@ -70,14 +79,13 @@ class Evaluator:
     def __init__(
         self,
         model: Any,
-        run: Run,
         env: VecEnv,
         recipe: EnvRecipe,
         n_episodes: int,
         deterministic: bool,
         keep_playing: Callable[[int], bool],
     ) -> None:
-        self._model, self._run, self._env = model, run, env
+        self._model, self._env, self._best_score = model, env, -np.inf
         self._play = partial(
             play_episodes,
             model,
@@ -92,30 +100,33 @@ class Evaluator:
         self.results: dict[int, list[Episode]] = {}
         self.listeners: list[Callable[[int, list[Episode]], None]] = []
 
-    def evaluate_if_cheap(self) -> None:
+    def evaluate_if_cheap(self, run: Run) -> None:
         """Skip this one, unless it is the first, if it would take evaluation past its share."""
         spent = sum(episode.length for episodes in self.results.values() for episode in episodes)
         lengths = [episode["l"] for episode in self._model.ep_info_buffer or ()]
         expected = self._n_episodes * np.mean(lengths or [0])
         if not spent or spent + expected <= _SHARE_OF_STEPS * self._model.num_timesteps:
-            self.evaluate()
+            self.evaluate(run)
 
-    def evaluate_final_model(self) -> None:
-        """Give the last update its chance to be the best, in a run that evaluates at all."""
-        if self.results:
-            self.evaluate()
+    def go_back_to(self, run: Run, results: dict[int, list[Episode]]) -> None:
+        """Go on from a checkpoint's results. `best_model.zip` may be from a later one."""
+        self.results = results
+        if run.evaluations.is_file():
+            with np.load(run.evaluations) as file:
+                self._best_score = float(file["results"].mean(axis=1).max(initial=-np.inf))
 
-    def evaluate(self) -> None:
+    def evaluate(self, run: Run) -> None:
         source, target = self._model.get_vec_normalize_env(), unwrap_vec_normalize(self._env)
         if source and target:
             restore_normalizer(target, normalizer_state(source))
         episodes = list(self._play())
         if len(episodes) < self._n_episodes:
             return  # interrupted
-        if all(mean_score(episodes) >= mean_score(earlier) for earlier in self.results.values()):
-            self._model.save(self._run.best_model)
+        if mean_score(episodes) >= self._best_score:
+            self._model.save(run.best_model)
+            self._best_score = mean_score(episodes)
         self.results[self._model.num_timesteps] = episodes
-        self._write_results()
+        self._write_results(run)
         self._log(episodes)
         for listener in self.listeners:
             listener(self._model.num_timesteps, episodes)
@@ -128,7 +139,7 @@ class Evaluator:
             logger.record("eval/success_rate", np.mean([bool(each.success) for each in episodes]))
         logger.dump(self._model.num_timesteps)
 
-    def _write_results(self) -> None:
+    def _write_results(self, run: Run) -> None:
         def table(field: str, dtype: type) -> np.ndarray:
             rows = [
                 [getattr(each, field) for each in episodes] for episodes in self.results.values()
@@ -143,7 +154,7 @@ class Evaluator:
         }
         if np.not_equal(table("success", object), None).any():  # type: ignore[call-overload]
             arrays["successes"] = table("success", bool)
-        with atomic_write(self._run.folder / "evaluations.npz") as file:
+        with atomic_write(run.evaluations) as file:
             np.savez(file, **arrays)
 
 

@@ -1,6 +1,7 @@
 """From a hyperparameter file and overrides to one frozen, validated record."""
 
 import secrets
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +23,8 @@ from zoo.storage.names import import_name, resolve
 
 _RUN_KEYS = ("n_timesteps", "n_envs", "policy", "callback", "deterministic")
 _RECIPE_KEYS = tuple(name for name in EnvRecipe.model_fields if name != "env_id")
-_SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
+SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
+SEARCH = "search"  # the key of the tuning ranges, in a file or in one entry
 
 
 class RunConfig(Record):
@@ -39,6 +41,7 @@ class RunConfig(Record):
     seed: Seed
     packages: tuple[str, ...] = ()
     entry: dict[str, Any]
+    sources: dict[str, str] = Field(default_factory=dict)  # where each key of `entry` came from
 
 
 def load_config(
@@ -51,25 +54,35 @@ def load_config(
     n_timesteps: int | None = None,
     seed: int | None = None,
     packages: Iterable[str] = (),
+    trial: tuple[Mapping[str, Any], Mapping[str, Any]] | None = None,
 ) -> RunConfig:
     """The file's entry for the env, then `hyperparams`, then `env_kwargs` and `n_timesteps`.
 
     :param conf_file: YAML, a `.py` file or a module; by default the algorithm's shipped file.
     :param seed: None draws one.
     :param packages: Modules to import first, so that their envs register.
+    :param trial: A study's entry, which stands in for the shipped file, and a trial's changes.
     """
     import_packages(packages := tuple(packages))
     get_algorithm(algo)
     overrides = dict(hyperparams or {})
     kwargs = _mapping("env_kwargs", _parsed(overrides.get("env_kwargs"))) | dict(env_kwargs or {})
-    source = conf_file or shipped_folder("hyperparams") / f"{algo}.yml"
-    bare = EnvRecipe(env_id=env_id, env_kwargs=kwargs)
-    entry = _find_entry(read_hyperparams(source), bare, source) | overrides
+    if trial and not conf_file:
+        base, origin = dict(trial[0]), "the study"
+    else:
+        bare = EnvRecipe(env_id=env_id, env_kwargs=kwargs)
+        base, origin = _find_entry(algo, bare, conf_file or shipped_file(algo))
+    layers = {origin: base, "--trial-id": dict(trial[1] if trial else {}), "-params": overrides}
     if env_kwargs:
-        entry["env_kwargs"] = _mapping("env_kwargs", _parsed(entry.get("env_kwargs"))) | kwargs
+        below = _parsed((base | layers["--trial-id"] | overrides).get("env_kwargs"))
+        layers["--env-kwargs"] = {"env_kwargs": _mapping("env_kwargs", below) | kwargs}
     if n_timesteps is not None:
-        entry["n_timesteps"] = n_timesteps
-    return config_from_entry(algo, env_id, entry, seed, packages)
+        layers["-n"] = {"n_timesteps": n_timesteps}
+    entry = {key: value for layer in layers.values() for key, value in layer.items()}
+    sources = {key: source for source, layer in layers.items() for key in layer}
+    sources["seed"] = "drawn" if seed is None else "--seed"
+    config = config_from_entry(algo, env_id, entry, seed, packages)
+    return config.model_copy(update={"sources": sources})
 
 
 def config_from_entry(
@@ -77,13 +90,13 @@ def config_from_entry(
 ) -> RunConfig:
     """Check one entry of a hyperparameter file, with every override already in it."""
     algorithm = get_algorithm(algo)
-    values = {key: _parsed(value) for key, value in entry.items()}
+    values = {key: _parsed(value) for key, value in entry.items() if key != SEARCH}
     known = [*_RUN_KEYS, *_RECIPE_KEYS, *option_defaults(algorithm)]
     for key in values:
-        if key in _SET_BY_FLAGS:
+        if key in SET_BY_FLAGS:
             raise ZooError(f"'{key}' is not a hyperparameter; use --{key.replace('_', '-')}")
         if key not in known:
-            raise unknown_name(f"{algo} option", key, set(known) - set(_SET_BY_FLAGS))
+            raise unknown_name(f"{algo} option", key, set(known) - set(SET_BY_FLAGS))
     for key in ("n_timesteps", "policy"):
         if values.get(key) is None:
             raise ZooError(f"the hyperparameters for {env_id} lack '{key}'")
@@ -123,11 +136,18 @@ def import_packages(packages: Iterable[str]) -> None:
             raise ZooError(f"cannot import {package!r} from --gym-packages: {error}") from error
 
 
-def _find_entry(entries: dict[str, Any], env: EnvRecipe, source: str | Path) -> dict[str, Any]:
-    """The exact id, else the env's family, else `default`. One entry wins; nothing is merged."""
+def shipped_file(algo: str) -> Path:
+    return shipped_folder("hyperparams") / f"{algo}.yml"
+
+
+def _find_entry(algo: str, env: EnvRecipe, source: str | Path) -> tuple[dict[str, Any], str]:
+    """The exact id, else the env's family, else `default`, and where it is. Nothing is merged."""
+    entries = read_hyperparams(source)
+    if entries.keys() == {SEARCH} and source != shipped_file(algo):
+        return _find_entry(algo, env, shipped_file(algo))
     names = [env.env_id, env.family, "default"]
     if "n_timesteps" in entries:
-        return entries  # RL Zoo saves a run's entry without the env id above it
+        return entries, str(source)  # RL Zoo saves a run's entry without the env id above it
     pixels = entries.get("atari")
     if (
         env.family == "atari_ram"
@@ -137,7 +157,7 @@ def _find_entry(entries: dict[str, Any], env: EnvRecipe, source: str | Path) -> 
         names.insert(2, "atari")
     for name in filter(None, names):
         if name in entries:
-            return _mapping(f"'{name}' in {source}", entries[name])
+            return _mapping(f"'{name}' in {source}", entries[name]), f"{source}, entry {name}"
     raise ZooError(f"{source} has no entry for {env.env_id} and no 'default' entry")
 
 
@@ -212,6 +232,8 @@ def _named_list(key: str, value: Any, base: type, packages: Collection[str]) -> 
 
 def _class_of(key: str, name: str, base: type | tuple[type, ...], packages: Collection[str]) -> Any:
     """Import a dotted name, provided that it is what the key is for and not just any callable."""
+    if name.partition(".")[0] in sys.stdlib_module_names or "__main__" in name:
+        raise ZooError(f"{name!r} in {key} is not a wrapper, a callback or a policy")
     found = import_name(name)
     if isinstance(found, type) and issubclass(found, base):
         return found

@@ -60,12 +60,12 @@ def read_yaml(path: Path) -> Any:
 
 
 def write_yaml(path: Path, data: Any) -> None:
-    write_text(path, yaml.dump(_plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True))
+    write_text(path, yaml.dump(plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True))
 
 
 def write_entry(path: Path, env_id: str, entry: dict[str, Any]) -> None:
     """A hyperparameter file of one entry. YAML has no tuples, so a value with one goes as text."""
-    values = _plain(entry)
+    values = plain(entry)
     as_text = {key: repr(value) for key, value in values.items() if _holds_tuple(value)}
     write_yaml(path, {env_id: values | as_text})
 
@@ -128,7 +128,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """What a Python config may hold, as data: classes by name, and other objects by their repr."""
     match value:
         case np.ndarray() | np.generic():
@@ -136,9 +136,9 @@ def _plain(value: Any) -> Any:
         case None | int() | float() | str():
             return value
         case dict():
-            return {key: _plain(item) for key, item in value.items()}
+            return {key: plain(item) for key, item in value.items()}
         case list() | tuple():
-            return (list if isinstance(value, list) else tuple)(map(_plain, value))
+            return (list if isinstance(value, list) else tuple)(map(plain, value))
     return dotted_name(value) if hasattr(value, "__qualname__") else str(value)
 
 

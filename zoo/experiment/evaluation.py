@@ -17,6 +17,7 @@ from zoo.policies.array_policy import ArrayPolicy
 # reported scores, from the second, are not biased by the pick.
 SELECTION_SEED = 4_000_000_000
 _FRESH_SEED = 4_100_000_000
+MOST_ENVS_IN_PLAY = 16
 
 
 @dataclass(frozen=True)

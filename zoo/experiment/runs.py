@@ -2,13 +2,16 @@
 
 import json
 import re
+import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError, unknown_name
 from zoo.experiment.config_files import shipped_folder
@@ -23,7 +26,7 @@ def env_name(env_id: str) -> str:
     return env_id.replace("/", "-")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     """Where one run keeps its files."""
 
@@ -44,6 +47,38 @@ class Run:
         return self.folder / "best_model.zip"
 
     @property
+    def last_checkpoint(self) -> Path:
+        """The one that `resume` goes on from."""
+        return self.folder / "checkpoint.zip"
+
+    @property
+    def replay_buffer(self) -> Path:
+        return self.folder / "replay_buffer.zip"
+
+    @property
+    def monitor(self) -> Path:
+        return self.folder / "0.monitor.csv"
+
+    @property
+    def evaluations(self) -> Path:
+        return self.folder / "evaluations.npz"
+
+    @property
+    def fresh_scores(self) -> Path:
+        """What `compare` measured of the final model."""
+        return self.folder / "scores.json"
+
+    @property
+    def latest_model(self) -> Path:
+        """The final model, or the checkpoint while the run trains and after it was killed."""
+        is_saved = self.final_model.is_file() and self.status().get("state") != "running"
+        return (
+            self.final_model
+            if is_saved or not self.last_checkpoint.is_file()
+            else self.last_checkpoint
+        )
+
+    @property
     def settings(self) -> Path:
         """The folder of `config.yml`, `args.yml` and `command.txt`."""
         return self.folder / self.env_name
@@ -55,6 +90,22 @@ class Run:
         matches = (_CHECKPOINT_NAME.fullmatch(path.name) for path in self.folder.iterdir())
         return sorted(int(match[1]) for match in matches if match)
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that trains in this folder."""
+        try:
+            held = FileLock(self.folder / ".lock").acquire(timeout=1)
+        except Timeout:
+            raise ZooError(f"another process is training in {self.folder}") from None
+        with held:
+            yield
+
+    def status(self) -> dict[str, Any]:
+        """Empty for a run that RL Zoo wrote."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.folder / "status.json").read_bytes()))
+        return {}
+
     def write_status(self, **status: Any) -> None:
         write_text(self.folder / "status.json", json.dumps(status, indent=1))
 
@@ -65,16 +116,64 @@ def list_runs(log_folder: Path) -> Iterator[Run]:
             yield Run(folder, match[1], int(match[2]))
 
 
-def claim_run(log_folder: Path, algo: str, env_id: str, with_uuid: bool = False) -> Run:
-    """Create the next run's folder. Runs that start together get different numbers."""
+def default_folders() -> list[Path]:
+    return [Path("logs"), shipped_folder("trained-agents")]
+
+
+def find_runs(
+    folders: Sequence[Path], algos: Sequence[str] = (), envs: Sequence[str] = (), number: int = 0
+) -> list[Run]:
+    """The runs that match, in order. A name that matches none is an error."""
+    order = attrgetter("algo", "env_name", "number")
+    runs = [run for folder in folders for run in sorted(list_runs(folder), key=order)]
+    if not runs:
+        raise ZooError(
+            f"there is no run in {folders[0]}; train one first, or name a folder with -f"
+        )
+    for kind, attribute, wanted in (
+        ("algorithm", "algo", algos),
+        ("env", "env_name", list(map(env_name, envs))),
+        ("run number", "number", [str(number)] if number else []),
+    ):
+        present = {str(getattr(run, attribute)) for run in runs}
+        for name in set(wanted) - present:
+            raise ZooError(f"no such run in {folders[0]}: {unknown_name(kind, name, present)}")
+        runs = [run for run in runs if not wanted or str(getattr(run, attribute)) in wanted]
+    return runs
+
+
+@contextmanager
+def new_run(
+    log_folder: Path, algo: str, env_id: str, with_uuid: bool = False, number: int = 0
+) -> Iterator[Run]:
+    """Yield a hidden folder to fill, and then give it its name: no one ever sees half a run.
+
+    :param number: 0 takes the next; runs that start together get different ones. Any other
+        replaces the run that has it.
+    """
     parent, name = log_folder / algo, env_name(env_id)
-    parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(parent / ".lock"):
-        runs = (run for run in list_runs(log_folder) if (run.algo, run.env_name) == (algo, name))
-        number = 1 + max((run.number for run in runs), default=0)
-        folder = parent / (f"{name}_{number}" + (f"_{uuid.uuid4()}" if with_uuid else ""))
-        folder.mkdir()
-    return Run(folder, name, number)
+    run = Run(parent / f".{uuid.uuid4().hex}", name)
+    run.folder.mkdir(parents=True)
+    draft = run.folder
+    try:
+        yield run
+        with FileLock(parent / ".lock"):
+            runs = (
+                each for each in list_runs(log_folder) if (each.algo, each.env_name) == (algo, name)
+            )
+            run.number = number or 1 + max((each.number for each in runs), default=0)
+            folder = parent / (f"{name}_{run.number}" + (f"_{uuid.uuid4()}" if with_uuid else ""))
+            replaced = folder.rename(f"{draft}.old") if folder.exists() else None
+            run.folder = draft.rename(folder)
+            draft = replaced or draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def run_of(model_file: Path, env_id: str) -> Run:
+    """The run that a model file is in."""
+    match = _RUN_NAME.fullmatch(model_file.parent.name)
+    return Run(model_file.parent, env_name(env_id), int(match[2]) if match else 0)
 
 
 def find_model(
@@ -99,10 +198,11 @@ def find_model(
         if load_checkpoint is not None:
             return run.checkpoint(load_checkpoint)
         if load_last_checkpoint:
-            return run.checkpoint(max(run.checkpoint_steps(), default=0))
-        return run.final_model
+            steps = run.checkpoint_steps()
+            return run.checkpoint(steps[-1]) if steps else run.last_checkpoint
+        return run.latest_model
 
-    roots = [Path(folder)] if folder else [Path("logs"), shipped_folder("trained-agents")]
+    roots = [Path(folder)] if folder else default_folders()
     if exp_id == -1:
         if not (algo and env_id):
             raise ZooError("--exp-id -1 needs both --algo and --env")
@@ -123,18 +223,7 @@ def _newest_run(
     exp_id: int,
     has_model: Callable[[Run], bool],
 ) -> Run:
-    runs = [run for root in roots for run in list_runs(root)]
-    if not runs:
-        raise ZooError(f"there is no run in {roots[0]}; train one first, or name a folder with -f")
-    for kind, attribute, wanted in (
-        ("algorithm", "algo", algo),
-        ("env", "env_name", env_id and env_name(env_id)),
-        ("run number", "number", exp_id),
-    ):
-        present = {str(getattr(run, attribute)) for run in runs}
-        if wanted and str(wanted) not in present:
-            raise ZooError(f"no such run in {roots[0]}: {unknown_name(kind, wanted, present)}")
-        runs = [run for run in runs if not wanted or getattr(run, attribute) == wanted]
+    runs = find_runs(roots, [algo] if algo else [], [env_id] if env_id else [], exp_id)
 
     def newness(run: Run) -> tuple[bool, bool, float]:
         # A run that is still training, or that died early, has no final model yet.

@@ -1,5 +1,6 @@
 """A policy whose action distribution comes from a neural network."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -95,6 +96,11 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.actor.parameters()).device
+
+    @property
+    def observation_bytes(self) -> int:
+        """The size of one row of `features`."""
+        return self._dtype.itemsize * math.prod(self.observation_space.shape or ())
 
     def new_encoder(self) -> Encoder:
         return Encoder(self.observation_space, self._extractor())
