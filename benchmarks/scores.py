@@ -3,7 +3,7 @@
     python -m benchmarks.scores forest_ppo CartPole-v1 5e4 --seeds 101 202 303
 
 Atari is scored on the last 100 training games, everything else on 50 fresh episodes. The runs stay
-in the log folder, where `benchmarks.curves` finds them.
+in the log folder, where `zoo plot` finds them.
 """
 
 import argparse

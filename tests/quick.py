@@ -1,9 +1,11 @@
 """Small settings under which each algorithm does something useful in a second or two."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +71,13 @@ def assert_same_parameters(one, other):
         return value.numpy() if hasattr(value, "numpy") else value
 
     np.testing.assert_equal(plain(one.get_parameters()), plain(other.get_parameters()))
+
+
+def edit_manifest(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members["manifest.json"])
+    change(manifest)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, content)

@@ -24,6 +24,13 @@ _FUNCTIONS = {
     "TuningOptions": "zoo.tuning.trials",
     "compare": "zoo.reports.comparing",
     "plot": "zoo.reports.summary",
+    "record_video": "zoo.reports.video",
+    "explain": "zoo.reports.explaining",
+    "write_explanation": "zoo.reports.explanation_files",
+    "export_onnx": "zoo.export.onnx_graph",
+    "export_c": "zoo.export.c_source",
+    "push_to_hub": "zoo.hub.pushing",
+    "load_from_hub": "zoo.hub.pulling",
     "find_model": "zoo.experiment.runs",
     "load_agent": "zoo.experiment.agents",
 }

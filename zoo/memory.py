@@ -20,9 +20,9 @@ def memory_limit() -> int:
     return int(min(limit for limit in limits if limit > 0))
 
 
-def check_fits(n_bytes: float, what: str) -> None:
+def check_fits(n_bytes: float, what: str, remedy: str) -> None:
     if n_bytes > (limit := memory_limit()):
         raise ZooError(
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, and there is "
-            f"{limit / 1e9:,.1f} GB; lower n_envs, n_steps, or the size of the buffer or the policy"
+            f"{limit / 1e9:,.1f} GB; {remedy}"
         )

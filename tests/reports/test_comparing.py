@@ -72,7 +72,7 @@ def test_compare_trains_only_what_is_missing(cli):
     assert twin.scores["fresh episodes"] == pytest.approx(float(score), abs=0.01)
 
     assert "pg_boost (depth=2)" in cli("plot -e Cue-v0 -x episodes")
-    assert cli("list runs").count("finished") == 10
+    assert cli("list runs -f logs").count("finished") == 10
     assert "| 400 " in cli("benchmark -a greedy_forest --n-episodes 2 -o replayed")
     assert len(pd.read_csv("replayed/benchmark.csv")) == 4
 

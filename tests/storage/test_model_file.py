@@ -9,22 +9,12 @@ import pytest
 import stable_baselines3
 import torch
 from gymnasium import spaces
-from quick import build
+from quick import build, edit_manifest
 
 import zoo
 from zoo.storage.atomic import atomic_write
 from zoo.storage.model_file import read_model_file, write_model_file
 from zoo.storage.values import decode, encode
-
-
-def edit_manifest(path, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    manifest = json.loads(members["manifest.json"])
-    change(manifest)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in (members | {"manifest.json": json.dumps(manifest)}).items():
-            archive.writestr(name, content)
 
 
 @pytest.mark.parametrize(

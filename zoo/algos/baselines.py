@@ -1,6 +1,8 @@
 """Other libraries' algorithms, unchanged but for checked options and our model file."""
 
 import io
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, Self
 
@@ -9,13 +11,16 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_setattr
+from stable_baselines3.common.type_aliases import GymEnv
 from torch.nn.utils import parameters_to_vector
 
 from zoo.algos.base import StoppedByCallback
-from zoo.algos.options import checked_options
+from zoo.algos.load_checks import check_tensors, no_larger_than
+from zoo.algos.options import checked_options, option_defaults
 from zoo.algos.saving import SavedSafely
 from zoo.errors import NonFiniteError, ZooError
 from zoo.storage.model_file import Location, existing
+from zoo.storage.stock_files import read_stock_settings
 
 _COUNTERS = ("exploration_rate", "_n_calls")  # DQN's
 
@@ -66,6 +71,33 @@ class _StockFile(SavedSafely):
         self._callback.model = self
         return self._callback
 
+    @classmethod
+    def _from_stock_file(
+        cls, path: Location, env: GymEnv | None, packages: Collection[str], changes: dict[str, Any]
+    ) -> Self:
+        """Options that were pickled, such as schedules, go back to their defaults."""
+        if env is None:
+            raise ZooError("stock SB3 pickled its spaces, so pass the env that it was trained on")
+        saved = read_stock_settings(path, packages)
+        saved["policy_kwargs"].pop("sde_net_arch", None)  # SB3 1.x's, always None
+        names = option_defaults(cls).keys() - {"tensorboard_log", "verbose", "device"}
+        options = {name: saved[name] for name in names & saved.keys()}
+        layers = " ".join(load_from_zip_file(existing(path), False, device="cpu")[1]["policy"])
+        policy = "CnnPolicy" if ".cnn." in layers else "MlpPolicy"
+        if isinstance(env.observation_space, spaces.Dict):
+            policy = "MultiInputPolicy"
+        elif "LinearPolicy" in cls.policy_aliases and "action_net.0.bias" not in layers:
+            policy = "LinearPolicy"
+        with no_larger_than(path):
+            model = cls(policy, env, **options | changes)
+        try:
+            model._restore_state(saved, path)
+        except RuntimeError as error:
+            raise ZooError(f"its weights do not fit this env and algorithm: {error}") from error
+        check_tensors(model)
+        model.num_timesteps = int(saved["num_timesteps"])
+        return model
+
     def _excluded_save_params(self) -> list[str]:
         ours = ["options", "run_info", "saved_normalizer", "tensorboard_log", "_callback"]
         return [*super()._excluded_save_params(), *ours]
@@ -111,6 +143,11 @@ class _StockFile(SavedSafely):
 
     def _restore_state(self, state: dict[str, Any], path: Location) -> None:
         _, parameters, variables = load_from_zip_file(existing(path), False, device=self.device)
+        weights: Any = parameters["policy"]
+        for name in self.policy.state_dict().keys() - weights.keys():
+            # Before 1.7, SB3 stored a shared extractor under one name only.
+            if (shared := re.sub(r"^(pi|vf)_features", "features", name)) in weights:
+                weights[name] = weights[shared]
         self.set_parameters(parameters, device=self.device)
         for name in self._get_torch_save_params()[1]:
             if variables and variables[name] is not None:

@@ -105,7 +105,7 @@ class ForestAlgorithm(RolloutAlgorithm):
         head, n_steps = self.policy.head, len(saved["rewards"])
         steps, n_features = (n_steps, self.n_envs), len(self.policy.features)
         example = head.mode(np.zeros((1, head.n_outputs), np.float32))
-        layout = {
+        layout: dict[str, Any] = {
             "features": ((*steps, n_features), np.float32),
             "outputs": ((*steps, head.n_outputs), np.float32),
             "actions": ((*steps, example.shape[1]), example.dtype),
@@ -120,12 +120,10 @@ class ForestAlgorithm(RolloutAlgorithm):
             name: np.ascontiguousarray(saved[name], dtype).reshape(shape)
             for name, (shape, dtype) in layout.items()
         }
-        is_valid = all(np.isfinite(array).all() for array in arrays.values())
+        checks = [np.isfinite(array) for array in arrays.values()]
         if isinstance(head, CategoricalHead):
-            is_valid &= np.all(
-                (arrays["actions"] >= 0) & (arrays["actions"] < np.diff(head.bounds))
-            )
-        if not is_valid:
+            checks += [arrays["actions"] >= 0, arrays["actions"] < np.diff(head.bounds)]
+        if not all(check.all() for check in checks):
             raise ZooError("its replayed steps hold impossible values")
         return Rollout(**arrays)
 

@@ -63,7 +63,7 @@ class NetworkAlgorithm(RolloutAlgorithm):
         observation, batch = self.policy.observation_bytes, self.steps_per_env * self.n_envs
         n_stored = min(self.buffer_size, total_timesteps)
         stored = self.replay_buffer.bytes_per_step(observation) if n_stored else 0
-        widths = sum(layer.out_features for layer in self.policy.actor[::2])
+        widths = sum(getattr(layer, "out_features", 0) for layer in self.policy.actor)
         return float(n_stored * stored + batch * (_COPIES_IN_AN_UPDATE * observation + 16 * widths))
 
     def _output_function(self) -> Callable[[np.ndarray], np.ndarray]:

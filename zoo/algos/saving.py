@@ -14,12 +14,14 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_normalize,
 )
 
+from zoo.algos.load_checks import check_tensors, no_larger_than
 from zoo.algos.options import accepted_options
 from zoo.algos.registry import get_algorithm, name_of
 from zoo.envs.normalizing import normalize, normalizer_state, restore_normalizer
 from zoo.envs.recipe import Normalization
 from zoo.errors import ZooError
 from zoo.storage.model_file import Location, read_model_file, reading, write_model_file
+from zoo.storage.stock_files import is_stock_file
 from zoo.storage.values import decode, encode, encode_schedule
 
 # These belong to the machine or the moment, not to the model.
@@ -118,10 +120,15 @@ class SavedSafely(BaseAlgorithm):
         :param custom_objects: Options to change, like `kwargs`.
         :param packages: Your own packages, whose classes the file may name.
         """
+        changes = accepted_options(cls, custom_objects or {})
+        if is_stock_file(path):
+            with reading(path):
+                return cls._from_stock_file(
+                    path, env, packages, changes | kwargs | {"device": device}
+                )
         manifest = read_model_file(path)
         if print_system_info:
             print(manifest.get("versions"))
-        changes = accepted_options(cls, custom_objects or {})
         return cls._from_manifest(
             path, manifest, env, packages, changes | kwargs | {"device": device}
         )
@@ -152,14 +159,22 @@ class SavedSafely(BaseAlgorithm):
             model.saved_normalizer = decode(manifest["normalizer"])
             if env is not None:
                 model._attach(env)
-            model._setup_model()
+            with no_larger_than(path):
+                model._setup_model()
             model._restore_state(decode(manifest["state"]), path)
+            check_tensors(model)
             for name in _COUNTERS:
                 setattr(model, name, int(manifest["counters"][name]))
             episodes = ({"r": float(r), "l": int(length)} for r, length in manifest["episodes"])
             model.ep_info_buffer = deque(episodes, model._stats_window_size)
             model.ep_success_buffer = deque(maxlen=model._stats_window_size)
         return model
+
+    @classmethod
+    def _from_stock_file(
+        cls, path: Location, env: GymEnv | None, packages: Collection[str], changes: dict[str, Any]
+    ) -> Self:
+        raise ZooError(f"stock SB3 saved it, so it is no {cls.__name__} model")
 
     def _attach(self, env: GymEnv) -> None:
         vec_env: VecEnv = self._wrap_env(env, self.verbose)

@@ -19,6 +19,11 @@ COMMANDS = {
     "plot": "Tables and learning curves of existing runs",
     "benchmark": "Replay stored agents",
     "list": "Show the algorithms and the local runs",
+    "record_video": "Film an agent, as MP4 or GIF",
+    "explain": "Show what a forest looks at, and its rules",
+    "export": "Write an agent as ONNX or C",
+    "push_to_hub": "Publish an agent on the Hugging Face Hub",
+    "load_from_hub": "Download an agent, ours or RL Zoo's",
 }
 
 

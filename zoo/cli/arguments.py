@@ -105,9 +105,8 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
 
 
-def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path, Any]:
-    """The model file that `add_agent_arguments` selects, and its `Agent`."""
-    from zoo.experiment.agents import load_agent
+def choose_agent(args: argparse.Namespace) -> tuple[Path, dict[str, Any]]:
+    """The model file that `add_agent_arguments` selects, and the arguments for `load_agent`."""
     from zoo.experiment.config import import_packages
     from zoo.experiment.runs import find_model
     from zoo.experiment.threads import use_threads
@@ -127,12 +126,17 @@ def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path,
         load_checkpoint=args.load_checkpoint,
         load_last_checkpoint=args.load_last_checkpoint,
     )
-    return path, load_agent(
-        path,
-        args.n_envs,
-        deterministic=args.deterministic if args.deterministic or args.stochastic else None,
-        env_kwargs=args.env_kwargs,
-        render_mode=render_mode,
-        packages=args.gym_packages,
-        device=args.device,
-    )
+    return path, {
+        "deterministic": args.deterministic if args.deterministic or args.stochastic else None,
+        "env_kwargs": args.env_kwargs,
+        "packages": args.gym_packages,
+        "device": args.device,
+    }
+
+
+def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path, Any]:
+    """The chosen model file, and its `Agent`."""
+    from zoo.experiment.agents import load_agent
+
+    path, loading = choose_agent(args)
+    return path, load_agent(path, args.n_envs, render_mode=render_mode, **loading)

@@ -1,8 +1,6 @@
 """`zoo enjoy`, with RL Zoo's flags and the lines that scripts look for."""
 
 import argparse
-import os
-import sys
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,9 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from zoo.envs.building import has_display
     from zoo.experiment.training import log_episodes
 
-    path, agent = open_agent(args, "human" if _has_display() and not args.no_render else None)
+    path, agent = open_agent(args, "human" if has_display() and not args.no_render else None)
     episodes: list[Episode] = []
     with agent, ExitStack() as stack, suppress(KeyboardInterrupt):
         if args.verbose:
@@ -62,10 +61,6 @@ def run(args: argparse.Namespace) -> None:
             ):
                 break
     _summarize(episodes)
-
-
-def _has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def _describe(episode: "Episode", is_atari: bool) -> str:

@@ -1,9 +1,13 @@
 """From a recipe to a VecEnv."""
 
+import logging
+import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -31,6 +35,7 @@ _ENVS_THAT_ALWAYS_FIT = 256
 # A round trip to a worker takes about 0.15 ms, so its share of a step must take longer than that.
 _MIN_SECONDS_PER_PROCESS = 0.0003
 _REFUSALS = (TypeError, ValueError, KeyError, AssertionError)  # how constructors reject arguments
+_WITHOUT_A_DISPLAY = {"MUJOCO_GL": "egl", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 _PLAIN_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -51,11 +56,20 @@ def make_env(
     """
     if isinstance(recipe, str):
         recipe = EnvRecipe(env_id=recipe)
+    if render_mode and not has_display():
+        for name, value in _WITHOUT_A_DISPLAY.items():
+            os.environ.setdefault(name, value)
     if render_mode and _can_render(recipe, render_mode):
         recipe = recipe.with_env_kwargs({"render_mode": render_mode})
+    if recipe.family == "mujoco":  # or each env prints its warnings, and logs them in this folder
+        import_module("mujoco").set_mju_user_warning(_warn_once)
     factory = partial(_make_one, recipe, recipe.spec, recipe.is_atari, training)
     if n_envs > _ENVS_THAT_ALWAYS_FIT:
-        check_fits(n_envs * _bytes_per_env(factory), f"{n_envs:,} copies of {recipe.env_id}")
+        check_fits(
+            n_envs * _bytes_per_env(factory),
+            f"{n_envs:,} copies of {recipe.env_id}",
+            "lower n_envs",
+        )
     if n_processes is None:
         n_processes = 1 if render_mode else _worthwhile_processes(factory, n_envs)
     env: VecEnv = BatchedVecEnv(factory, n_envs, n_processes)
@@ -91,6 +105,15 @@ def _make_one(
         env = _wrapped(env, wrapper, wrapper_kwargs)
     _check_observation_space(env.observation_space)
     return _ReportCutEpisodes(env, monitor, is_atari) if wrappers else env
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("mujoco").warning("MuJoCo: %s", message)
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def _can_render(recipe: EnvRecipe, render_mode: str) -> bool:

@@ -1,12 +1,14 @@
 """What builds an env, as data. One recipe serves training, evaluation and play."""
 
+import math
 from collections.abc import Callable
 from importlib import import_module
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from zoo.envs.ram_ids import ATARI_ENTRY_POINT
 from zoo.errors import ZooError, unknown_name
@@ -14,6 +16,8 @@ from zoo.errors import ZooError, unknown_name
 Wrappers = tuple[tuple[Callable[..., Any], dict[str, Any]], ...]
 _Positive = Annotated[float, Field(gt=0)]
 
+_SIZE_ARGUMENTS = {"stack_size", "n_stack", "shape", "width", "height"}
+_LARGEST_GROWTH = 1 << 22
 _FLAPPY_BIRD = "FlappyBird-v0"
 _FLAPPY_BIRD_DEFAULTS = {"use_lidar": False, "max_episode_steps": 1000}
 
@@ -53,6 +57,22 @@ class EnvRecipe(Record):
     normalize: Normalization | None = None
     frame_stack: Annotated[int, Field(ge=1, le=256)] | None = None
 
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        """A model file may name the libraries' wrappers, whose buffers grow with these sizes."""
+        sizes = [
+            float(size)
+            for wrapper, kwargs in (*self.env_wrapper, *self.vec_env_wrapper)
+            if str(getattr(wrapper, "__module__", "")).startswith(
+                ("gymnasium.", "stable_baselines3.")
+            )
+            for name in kwargs.keys() & _SIZE_ARGUMENTS
+            for size in np.ravel(kwargs[name])
+        ]
+        if math.prod(max(1, size) for size in sizes) * (self.frame_stack or 1) > _LARGEST_GROWTH:
+            raise ValueError(f"its wrappers' sizes multiply to more than {_LARGEST_GROWTH:,}")
+        return self
+
     @property
     def spec(self) -> EnvSpec:
         return find_spec(self.env_id)
@@ -69,6 +89,11 @@ class EnvRecipe(Record):
     @property
     def is_atari(self) -> bool:
         return self.family in ("atari", "atari_ram")
+
+    @property
+    def plays_greedily(self) -> bool:
+        """RL Zoo's default: in these families a greedy agent tends to get stuck."""
+        return not (self.is_atari or self.env_id.startswith("MiniGrid"))
 
     @property
     def make_kwargs(self) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import secrets
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,7 +22,7 @@ from zoo.experiment.config_files import read_hyperparams, shipped_folder
 from zoo.experiment.literals import parse_value
 from zoo.storage.names import import_name, resolve
 
-_RUN_KEYS = ("n_timesteps", "n_envs", "policy", "callback", "deterministic")
+_RUN_KEYS = ("n_timesteps", "n_envs", "policy", "callback", "deterministic", "feature_names")
 _RECIPE_KEYS = tuple(name for name in EnvRecipe.model_fields if name != "env_id")
 SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
 SEARCH = "search"  # the key of the tuning ranges, in a file or in one entry
@@ -38,6 +39,7 @@ class RunConfig(Record):
     options: dict[str, Any]
     callback: tuple[tuple[Any, dict[str, Any]], ...] = ()
     deterministic: bool  # whether evaluation and play take the likeliest action
+    feature_names: list[str] | dict[int, str] | None = None  # of the observation, for `explain`
     seed: Seed
     packages: tuple[str, ...] = ()
     entry: dict[str, Any]
@@ -66,7 +68,7 @@ def load_config(
     import_packages(packages := tuple(packages))
     get_algorithm(algo)
     overrides = dict(hyperparams or {})
-    kwargs = _mapping("env_kwargs", _parsed(overrides.get("env_kwargs"))) | dict(env_kwargs or {})
+    kwargs = _mapping("env_kwargs", parsed(overrides.get("env_kwargs"))) | dict(env_kwargs or {})
     if trial and not conf_file:
         base, origin = dict(trial[0]), "the study"
     else:
@@ -74,7 +76,7 @@ def load_config(
         base, origin = _find_entry(algo, bare, conf_file or shipped_file(algo))
     layers = {origin: base, "--trial-id": dict(trial[1] if trial else {}), "-params": overrides}
     if env_kwargs:
-        below = _parsed((base | layers["--trial-id"] | overrides).get("env_kwargs"))
+        below = parsed((base | layers["--trial-id"] | overrides).get("env_kwargs"))
         layers["--env-kwargs"] = {"env_kwargs": _mapping("env_kwargs", below) | kwargs}
     if n_timesteps is not None:
         layers["-n"] = {"n_timesteps": n_timesteps}
@@ -90,7 +92,7 @@ def config_from_entry(
 ) -> RunConfig:
     """Check one entry of a hyperparameter file, with every override already in it."""
     algorithm = get_algorithm(algo)
-    values = {key: _parsed(value) for key, value in entry.items() if key != SEARCH}
+    values = {key: parsed(value) for key, value in entry.items() if key != SEARCH}
     known = [*_RUN_KEYS, *_RECIPE_KEYS, *option_defaults(algorithm)]
     for key in values:
         if key in SET_BY_FLAGS:
@@ -104,10 +106,12 @@ def config_from_entry(
     env = {key: values.pop(key) for key in _RECIPE_KEYS if key in values}
     options = check_options(algorithm, _with_classes(values, packages))
     run["policy"] = _policy(run["policy"], algorithm, packages)
-    run["callback"] = _named_list("callback", run.get("callback"), BaseCallback, packages)
+    run["callback"] = named_list(
+        "callback", run.get("callback"), partial(_class_of, "callback", BaseCallback, packages)
+    )
     try:
         recipe = _recipe(env_id, env, algorithm, options, packages)
-        run.setdefault("deterministic", not (recipe.is_atari or env_id.startswith("MiniGrid")))
+        run.setdefault("deterministic", recipe.plays_greedily)
         return RunConfig(
             algo=algo,
             recipe=recipe,
@@ -119,7 +123,8 @@ def config_from_entry(
         )
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
+        if not (name := ".".join(map(str, first["loc"]))):
+            raise ZooError(f"bad env settings: {explain(error)}") from None
         if first["type"] == "extra_forbidden":
             section = Normalization if first["loc"][0] == "normalize" else MonitorOptions
             raise unknown_name(
@@ -161,7 +166,7 @@ def _find_entry(algo: str, env: EnvRecipe, source: str | Path) -> tuple[dict[str
     raise ZooError(f"{source} has no entry for {env.env_id} and no 'default' entry")
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     return parse_value(value) if isinstance(value, str) else value
 
 
@@ -179,7 +184,7 @@ def _recipe(
     packages: Collection[str],
 ) -> EnvRecipe:
     for key, base in (("env_wrapper", gymnasium.Wrapper), ("vec_env_wrapper", VecEnvWrapper)):
-        values[key] = _named_list(key, values.get(key), base, packages)
+        values[key] = named_list(key, values.get(key), partial(_class_of, key, base, packages))
     normalize = values.pop("normalize", False)
     if normalize not in (False, None):
         gamma = (option_defaults(algorithm) | options).get("gamma", 0.99)
@@ -211,10 +216,10 @@ def _policy(name: Any, algorithm: Any, packages: Collection[str]) -> Any:
         return name
     if "." not in name:
         raise unknown_name("policy", name, algorithm.policy_aliases)
-    return _class_of("policy", name, (BasePolicy, *algorithm.policy_aliases.values()), packages)
+    return _class_of("policy", (BasePolicy, *algorithm.policy_aliases.values()), packages, name)
 
 
-def _named_list(key: str, value: Any, base: type, packages: Collection[str]) -> Wrappers:
+def named_list(key: str, value: Any, find: Callable[[str], Any]) -> Wrappers:
     """A name, or a list of names and one-key `{name: kwargs}` mappings."""
     named = []
     for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
@@ -225,12 +230,12 @@ def _named_list(key: str, value: Any, base: type, packages: Collection[str]) -> 
                     f"each item of {key} names one class; check the indentation of {item}"
                 )
             [(name, kwargs)] = item.items()
-        target = _class_of(key, name, base, packages) if isinstance(name, str) else name
+        target = find(name) if isinstance(name, str) else name
         named.append((target, _mapping(f"the arguments of {name}", kwargs)))
     return tuple(named)
 
 
-def _class_of(key: str, name: str, base: type | tuple[type, ...], packages: Collection[str]) -> Any:
+def _class_of(key: str, base: type | tuple[type, ...], packages: Collection[str], name: str) -> Any:
     """Import a dotted name, provided that it is what the key is for and not just any callable."""
     if name.partition(".")[0] in sys.stdlib_module_names or "__main__" in name:
         raise ZooError(f"{name!r} in {key} is not a wrapper, a callback or a policy")

@@ -64,10 +64,15 @@ def write_yaml(path: Path, data: Any) -> None:
 
 
 def write_entry(path: Path, env_id: str, entry: dict[str, Any]) -> None:
-    """A hyperparameter file of one entry. YAML has no tuples, so a value with one goes as text."""
-    values = plain(entry)
-    as_text = {key: repr(value) for key, value in values.items() if _holds_tuple(value)}
-    write_yaml(path, {env_id: values | as_text})
+    """A hyperparameter file of one entry."""
+    write_yaml(path, {env_id: with_tuples_as_text(entry)})
+
+
+def with_tuples_as_text(entry: dict[str, Any]) -> dict[str, Any]:
+    """YAML has no tuples, and the config reads a value with one back from text."""
+    return {
+        key: repr(value) if _holds_tuple(value) else value for key, value in plain(entry).items()
+    }
 
 
 def _holds_tuple(value: Any) -> bool:

@@ -42,6 +42,7 @@ def play_episodes(
     deterministic: bool,
     n_episodes: int | None = None,
     on_step: Callable[[int], bool] = lambda steps: True,
+    on_decision: Callable[[Any, np.ndarray], None] = lambda observations, actions: None,
 ) -> Iterator[Episode]:
     """Play episode k from `first_seed + k`, as many side by side as `env` has envs.
 
@@ -49,6 +50,7 @@ def play_episodes(
 
     :param n_episodes: None goes on for as long as the caller asks for more.
     :param on_step: Gets the number of episodes that just advanced; False abandons the play.
+    :param on_decision: Gets what the model saw, and what it chose.
     """
     is_task_timed = has_time_limit(recipe, recipe.spec)
     played = 0
@@ -60,6 +62,7 @@ def play_episodes(
         with _own_randomness(model, seed), _parking(env.unwrapped):
             while len(finished) < width:
                 actions, state = model.predict(observations, state, dones, deterministic)
+                on_decision(observations, actions)
                 observations, _, dones, infos = env.step(actions)
                 if not on_step(width - len(finished)):
                     return

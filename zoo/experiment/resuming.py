@@ -70,6 +70,7 @@ def resume(
             session.go_back_to(run, saved["history"])
         del manifest, saved  # they hold a second copy of the replay buffer
         if n_timesteps:
+            session.save_checkpoint(run)  # the new budget must outlast a kill
             [(env_id, entry)] = read_yaml(run.settings / "config.yml").items()
             write_entry(run.settings / "config.yml", env_id, entry | {"n_timesteps": budget})
         run.fresh_scores.unlink(missing_ok=True)

@@ -228,7 +228,8 @@ def _newest_run(
     def newness(run: Run) -> tuple[bool, bool, float]:
         # A run that is still training, or that died early, has no final model yet.
         is_usable = run.final_model.is_file() or has_model(run)
-        age = run.number if algo and env_id else run.folder.stat().st_mtime
-        return is_usable, run.folder.parents[1] == roots[0], age
+        is_own = run.folder.parents[1] == roots[0]  # of the shipped agents, the first is taken
+        age = run.number if algo and env_id else is_own * run.folder.stat().st_mtime
+        return is_usable, is_own, age
 
     return max(runs, key=newness)

@@ -137,8 +137,7 @@ def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any
     except (AssertionError, TypeError, ValueError, RuntimeError, MemoryError) as error:
         # SB3 reports unsupported spaces, devices and policy arguments in all of these ways.
         raise ZooError(f"cannot set up {config.algo} on {config.recipe.env_id}: {error}") from error
-    check_fits(model.memory_needed(config.n_timesteps), f"{config.algo} with these settings")
-    model.run_info = run_info(config.recipe, config.deterministic)
+    model.run_info = run_info(config.recipe, config.deterministic, config.feature_names)
     model.save(io.BytesIO())  # an option that cannot be stored must fail now, not after training
     return model
 
@@ -154,6 +153,8 @@ class Session:
         callbacks: Sequence[BaseCallback],
         stack: ExitStack,
     ) -> None:
+        remedy = "lower n_envs, n_steps, or the size of the buffer or the policy"
+        check_fits(model.memory_needed(config.n_timesteps), f"{config.algo} as set", remedy)
         self.model, self._config, self._options, self._stack = model, config, options, stack
         self._callbacks = [*(_construct(*each) for each in config.callback), *callbacks]
         self._stopper, self._evaluator = StopOnSignal(), self._make_evaluator()

@@ -4,7 +4,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -35,8 +35,8 @@ class Job:
 
     @classmethod
     def of(cls, config: RunConfig, **fields: Any) -> "Job":
-        same = {"entry": config.entry, "seed": config.seed, "packages": config.packages}
-        return cls(config.algo, config.recipe.env_id, **same | fields)
+        same = cls(config.algo, config.recipe.env_id, config.entry, config.seed, config.packages)
+        return replace(same, **fields)
 
 
 class Report(NamedTuple):

@@ -27,8 +27,8 @@ class LocalPool:
         self._busy: dict[int, Connection] = {}
 
     def submit(self, key: int, job: Job) -> None:
-        idle = (pipe for pipe in self._workers if pipe not in self._busy.values())
-        self._busy[key] = next(idle, None) or self._start_worker()
+        idle = [pipe for pipe in self._workers if pipe not in self._busy.values()]
+        self._busy[key] = idle[0] if idle else self._start_worker()
         self.answer(key, CloudpickleWrapper(job))
 
     def answer(self, key: int, message: Any) -> None:
@@ -63,7 +63,7 @@ class LocalPool:
         process.start()
         worker_end.close()
         self._workers[pipe] = process
-        return pipe  # type: ignore[no-any-return]
+        return pipe
 
     def _stop(self, pipes: list[Connection]) -> None:
         for pipe in pipes:

@@ -84,7 +84,7 @@ class RayPool:
 def _outcome(finished: Any) -> Outcome:
     errors = ray.exceptions
     try:
-        return ray.get(finished)  # type: ignore[no-any-return]
+        return ray.get(finished)
     except (
         errors.WorkerCrashedError,
         errors.NodeDiedError,

@@ -13,12 +13,32 @@ from zoo.policies.image_features import GRID, N_PLANE_FEATURES, plane_feature_na
 
 MAX_FEATURES = 65_536
 _MAX_FLAT_IMAGE = 1024  # smaller grids keep a feature per cell
-_LARGEST = 1e30  # leaves room for the sum of a pair in float32
+LARGEST = 1e30  # leaves room for the sum of a pair in float32
+
+
+class Numbers(NamedTuple):
+    origin: np.ndarray | None  # None takes the values as they are
+
+
+class Categories(NamedTuple):
+    sizes: np.ndarray
+    starts: np.ndarray
+
+
+class Image(NamedTuple):
+    channel_axis: int | None
+
+
+class Frames(NamedTuple):
+    frame: Any
+    n_frames: int
+    axis: int
 
 
 class _Encoder(NamedTuple):
     names: list[str]
     encode: Callable[[np.ndarray], np.ndarray]
+    layout: Numbers | Categories | Image | Frames  # the same as data, for the exporters
 
 
 class FeatureMap:
@@ -34,6 +54,7 @@ class FeatureMap:
             key: _encoder(part, key or "obs", n_frames) for key, part in parts.items()
         }
         self.names = [name for encoder in self._encoders.values() for name in encoder.names]
+        self.layouts = {key: encoder.layout for key, encoder in self._encoders.items()}
 
     def __len__(self) -> int:
         return len(self.names)
@@ -88,14 +109,18 @@ def _check_width(n_features: float, name: str) -> None:
 def _numbers(shape: tuple[int, ...], name: str, origin: np.ndarray | None) -> _Encoder:
     names = _element_names(shape, name)
     if origin is None:
-        return _Encoder(names, lambda batch: batch.reshape(len(batch), -1).astype(np.float32))
+        return _Encoder(
+            names, lambda batch: batch.reshape(len(batch), -1).astype(np.float32), Numbers(None)
+        )
 
     def encode(batch: np.ndarray) -> np.ndarray:
-        shifted = np.minimum(np.maximum(batch - origin, -_LARGEST), _LARGEST)
+        shifted = np.minimum(np.maximum(batch - origin, -LARGEST), LARGEST)
         return np.asarray(shifted, np.float32).reshape(len(batch), -1)
 
     shifts = zip(names, origin.ravel(), strict=True)
-    return _Encoder([f"({each} - {by:.17g})" if by else each for each, by in shifts], encode)
+    return _Encoder(
+        [f"({each} - {by:.17g})" if by else each for each, by in shifts], encode, Numbers(origin)
+    )
 
 
 def _categories(sizes: np.ndarray, starts: np.ndarray, name: str) -> _Encoder:
@@ -117,7 +142,7 @@ def _categories(sizes: np.ndarray, starts: np.ndarray, name: str) -> _Encoder:
         flags[np.arange(len(batch))[:, None], values + offsets] = 1
         return flags
 
-    return _Encoder(names, encode)
+    return _Encoder(names, encode, Categories(sizes, starts))
 
 
 def _image(shape: tuple[int, ...], name: str) -> _Encoder:
@@ -132,7 +157,9 @@ def _image(shape: tuple[int, ...], name: str) -> _Encoder:
         return plane_features(batch.reshape(-1, *batch.shape[-2:])).reshape(len(batch), -1)
 
     return _Encoder(
-        [f"{plane}.{part}" for plane in planes for part in plane_feature_names()], encode
+        [f"{plane}.{part}" for plane in planes for part in plane_feature_names()],
+        encode,
+        Image(channel_axis),
     )
 
 
@@ -155,4 +182,4 @@ def _frames(space: spaces.Box, name: str, n_frames: int) -> _Encoder:
         return np.hstack([frames[0], *(newer - older for newer, older in pairwise(frames))])
 
     changes = [f"{label}({each})" for label in labels for each in frame.names]
-    return _Encoder(frame.names + changes, encode)
+    return _Encoder(frame.names + changes, encode, Frames(frame.layout, n_frames, axis))

@@ -85,6 +85,8 @@ class GatedLinearPolicy(LinearPolicy):
 
     def __init__(self, *args: Any, n_options: int, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if n_options * self.n_weights**2 > 4 * MAX_WEIGHTS**2:
+            raise ZooError(f"{n_options} options of {self.n_weights:,} weights each are too many")
         n_context = len(self.features) + 1
         self.gate = np.zeros((n_context, n_options))
         self.mean = np.zeros((n_options, n_context, self.n_weights))

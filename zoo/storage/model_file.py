@@ -51,8 +51,7 @@ def write_model_file(
 
 def read_model_file(source: Location) -> dict[str, Any]:
     """The manifest, with its arrays in place."""
-    with reading(source), zipfile.ZipFile(existing(source)) as archive:
-        _check_sizes(archive)
+    with reading(source), opened(source) as archive:
         if MANIFEST not in archive.namelist():
             raise ZooError("it has no manifest, so Forest Zoo did not write it")
         manifest = json.loads(archive.read(MANIFEST))
@@ -65,6 +64,14 @@ def read_model_file(source: Location) -> dict[str, Any]:
 
 
 @contextmanager
+def opened(source: Location) -> Iterator[zipfile.ZipFile]:
+    """A zip that is within the limits of size."""
+    with zipfile.ZipFile(existing(source)) as archive:
+        _check_sizes(archive)
+        yield archive
+
+
+@contextmanager
 def reading(source: Location) -> Iterator[None]:
     """Turn whatever a damaged file makes a reader raise into one message that names the file."""
     try:
@@ -72,6 +79,8 @@ def reading(source: Location) -> Iterator[None]:
     except Exception as error:
         name = source if isinstance(source, str | PathLike) else "the model file"
         cause = error if isinstance(error, ZooError | OSError) else f"it is corrupt ({error!r})"
+        if str(cause).startswith("cannot load "):
+            raise
         raise ZooError(f"cannot load {name}: {cause}") from error
 
 

@@ -152,7 +152,10 @@ class Trials:
             returns_files=bool(options.optimization_log_path),
         )
         scores: dict[int, float] = {}
-        on_outcome, on_report = (partial(each, trial, scores) for each in (self._end, self._judge))
+        on_outcome, on_report = (
+            partial(self._end, trial, scores),
+            partial(self._judge, trial, scores),
+        )
         return Task(f"Trial {trial.number}", job, budget, on_outcome, on_report)
 
     def _judge(self, trial: optuna.Trial, scores: dict[int, float], report: Report) -> bool:

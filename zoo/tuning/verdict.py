@@ -84,7 +84,7 @@ def judge(study: optuna.Study, config: RunConfig, options: TuningOptions, pool: 
     finished.sort(
         key=lambda each: (-(each.value or 0), -np.mean([0, *each.intermediate_values.values()]))
     )
-    settings = {current: {}} | {
+    settings: dict[int, dict[str, Any]] = {current: {}} | {
         each.number: each.user_attrs["settings"] for each in finished[: options.n_finalists]
     }
     first_seed = FIRST_FRESH_SEED + study.user_attrs["seed"] % 2**30

@@ -1,0 +1,3 @@
+algo: forest_ppo
+env: Breakout-ramNoFrameskip-v4
+seed: 101

@@ -1,0 +1,3 @@
+algo: forest_ppo
+env: FlappyBird-v0
+seed: 202

@@ -1,0 +1,3 @@
+algo: forest_ppo
+env: Pendulum-v1
+seed: 101
