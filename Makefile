@@ -18,6 +18,10 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
+	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.collecting
+	$(BIN)/python -m benchmarks.tuning
+	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.time_to_score
 	$(BIN)/python -m benchmarks.emulator_share

@@ -1,4 +1,4 @@
-"""Every feature's time, through the command line and through Python, beside a peer if it has one."""
+"""Every feature's time, from the command line and from Python, beside a peer if it has one."""
 
 import argparse
 import ctypes
@@ -26,7 +26,8 @@ long play(const zoo_value *observations, long n) {
     long total = 0;
     for (long i = 1; i < n; i++) {
         zoo_action action;
-        zoo_act(observations + i * ZOO_OBSERVATION_SIZE, observations + (i - 1) * ZOO_OBSERVATION_SIZE, &action);
+        const zoo_value *now = observations + i * ZOO_OBSERVATION_SIZE;
+        zoo_act(now, now - ZOO_OBSERVATION_SIZE, &action);
         total += action;
     }
     return total;

@@ -75,15 +75,15 @@ Pendulum-v1:
 
 FlappyBird-v0:
   policy: MlpPolicy
-  n_timesteps: 2e6
+  n_timesteps: 1e6
   n_envs: 16
   normalize: true
   n_steps: 128
+  n_epochs: 5
   batch_size: 256
-  gamma: 0.97
-  gae_lambda: 0.9
-  learning_rate: lin_1e-3
+  learning_rate: lin_1.5e-3
   ent_coef: 0.005
+  policy_kwargs: {activation_fn: nn.ReLU}
 
 search:
   learning_rate: {low: 5e-5, high: 3e-3, log: true}

@@ -6,7 +6,7 @@ default: &default
   n_steps: 64
   normalize: true
   gae_lambda: 0.95
-  learning_rate: lin_1e-3
+  learning_rate: lin_1.5e-3
   ent_coef: lin_0.01
 
 atari:
@@ -23,10 +23,6 @@ atari:
 FlappyBird-v0:
   <<: *default
   n_timesteps: 2e6
-  gamma: 0.97
-  gae_lambda: 0.9
-  n_steps: 32
-  ent_coef: lin_0.02
 
 search:
   learning_rate: {low: 3e-4, high: 0.02, log: true, lin: true}

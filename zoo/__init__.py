@@ -10,7 +10,7 @@ from zoo.algos.registry import ALGORITHMS, get_algorithm, register_algorithm
 from zoo.envs.ram_ids import register_ram_ids
 from zoo.errors import ZooError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _FUNCTIONS = {
     "EnvRecipe": "zoo.envs.recipe",
@@ -18,7 +18,7 @@ _FUNCTIONS = {
     "load_model": "zoo.algos.saving",
     "load_config": "zoo.experiment.config",
     "train": "zoo.experiment.training",
-    "TrainingOptions": "zoo.experiment.training",
+    "TrainingOptions": "zoo.experiment.session",
     "resume": "zoo.experiment.resuming",
     "tune": "zoo.tuning.study",
     "TuningOptions": "zoo.tuning.trials",

@@ -92,6 +92,11 @@ def test_an_option_holds_until_its_episode_ends():
     np.testing.assert_array_equal(later[0], first[0][[0, 0]])
 
 
+def test_a_normaliser_does_not_clip_the_returns():
+    recipe = zoo.EnvRecipe(env_id="Constant-v0", env_kwargs={"reward": 100}, normalize={})
+    assert set(collect(build("power", zoo.make_env(recipe, 4))).returns.ravel()) == {1000}
+
+
 def test_statistics_change_between_epochs_only():
     env = zoo.make_env(zoo.EnvRecipe(env_id="Pendulum-v1", normalize={}), 4)
     model, counts = build("power", env, n_starts=1), []

@@ -96,7 +96,7 @@ def _defaults(init: Callable[..., None]) -> dict[str, Any]:
 @cache
 def _annotations(init: Callable[..., None]) -> dict[str, Any]:
     parameters = inspect.signature(init).parameters
-    ranges = {} if init.__module__.startswith("zoo.") else _RANGES_BY_NAME
+    ranges = _RANGES_BY_NAME if init.__module__.startswith(("stable_baselines3", "sb3_")) else {}
     annotations = {}
     for name in _defaults(init):
         written = parameters[name].annotation

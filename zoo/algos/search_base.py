@@ -84,11 +84,12 @@ class SearchAlgorithm(ZooAlgorithm[Trials]):
         self.env.unwrapped._seeds = seeds.tolist()  # `VecEnv.seed` gives each env another seed
         self._reset_env()
         contexts, weights = self._draw(self._last_obs)
+        normalizer = self.get_vec_normalize_env()  # its clip would change which episode is best
         returns, is_playing = np.zeros(self.n_envs), np.ones(self.n_envs, bool)
         for _ in range(self.max_episode_steps):
             step = self._step_env(self.policy.act_with(weights, self._last_obs))
             observe()
-            returns += step.rewards * is_playing
+            returns += (normalizer.old_reward if normalizer else step.rewards) * is_playing
             is_playing &= ~(step.terminated | step.truncated)
             if not is_playing.any():
                 break

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from zoo.envs.building import has_display
-    from zoo.experiment.training import log_episodes
+    from zoo.experiment.monitoring import log_episodes
 
     path, agent = open_agent(args, "human" if has_display() and not args.no_render else None)
     episodes: list[Episode] = []

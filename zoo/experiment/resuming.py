@@ -16,7 +16,7 @@ from zoo.experiment.checkpoints import restore_play
 from zoo.experiment.config import RunConfig, import_packages
 from zoo.experiment.config_files import read_yaml, write_entry
 from zoo.experiment.runs import Run, env_name
-from zoo.experiment.training import (
+from zoo.experiment.session import (
     KEPT_OPTIONS,
     Session,
     TrainingOptions,

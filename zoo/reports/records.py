@@ -60,7 +60,9 @@ class RunRecord:
             episodes = load_results(str(self.run.folder))
         if not self.run.status() and "AtariWrapper" in str(self.settings.get("env_wrapper")):
             episodes["l"] /= _RL_ZOO_FRAME_SKIP  # its Monitor counts frames
-        return episodes.assign(steps=episodes["l"].cumsum())
+        # Steps of episodes that never ended are in no row, so they are spread over the others.
+        steps, logged = episodes["l"].cumsum(), max(1, episodes["l"].sum())
+        return episodes.assign(steps=steps * self.run.status().get("timesteps", logged) / logged)
 
     @cached_property
     def evaluations(self) -> dict[str, np.ndarray]:
