@@ -24,9 +24,11 @@ atari:
 
 CartPole-v1:
   <<: *default
-  n_timesteps: 5e4
+  n_timesteps: 1.5e5
   n_envs: 8
-  learning_rate: 7e-4
+  n_steps: 50
+  gamma: 0.995
+  policy_kwargs: {net_arch: [64, 64], activation_fn: nn.Tanh}
 
 LunarLander-v3:
   <<: *default

@@ -4,6 +4,12 @@ default:
   n_timesteps: 1e6
   buffer_size: 100000
 
+atari_ram:
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  buffer_size: 100000
+  normalize: {norm_reward: false}  # SB3 would feed the network raw bytes
+
 atari:
   policy: CnnPolicy
   n_timesteps: 1e7

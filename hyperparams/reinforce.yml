@@ -23,11 +23,10 @@ atari:
 
 InvertedPendulum-v5:
   <<: *default
-  n_timesteps: 3e5
-  n_episodes: 4
+  n_timesteps: 4e5
   normalize: {norm_reward: false}  # its drift would be the only signal once the task is solved
-  learning_rate: lin_1.5e-3
-  policy_kwargs: {log_std_init: -2}
+  learning_rate: lin_8e-4
+  policy_kwargs: {log_std_init: -2, activation_fn: nn.Tanh}
 
 search:
   learning_rate: {low: 3e-4, high: 0.02, log: true, lin: true}

@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -25,6 +26,7 @@ class LocalPool:
         self.capacity, self._n_threads = n_jobs, max(1, get_num_threads() // n_jobs)
         self._workers: dict[Connection, BaseProcess] = {}
         self._busy: dict[int, Connection] = {}
+        self._scratch = tempfile.TemporaryDirectory(prefix="zoo-")  # a dead worker cannot tidy up
 
     def submit(self, key: int, job: Job) -> None:
         idle = [pipe for pipe in self._workers if pipe not in self._busy.values()]
@@ -51,6 +53,7 @@ class LocalPool:
 
     def close(self) -> None:
         self._stop(list(self._workers))
+        self._scratch.cleanup()
 
     def _start_worker(self) -> Connection:
         # A forked worker starts at once and knows the ids registered here, but cannot use CUDA
@@ -59,7 +62,8 @@ class LocalPool:
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         pipe, worker_end = context.Pipe()
         inherited = [pipe, *self._workers] if can_fork else []
-        process = context.Process(target=_serve, args=(worker_end, inherited, self._n_threads))
+        arguments = (worker_end, inherited, self._n_threads, self._scratch.name)
+        process = context.Process(target=_serve, args=arguments)
         process.start()
         worker_end.close()
         self._workers[pipe] = process
@@ -74,11 +78,12 @@ class LocalPool:
             process.join()
 
 
-def _serve(pipe: Connection, drivers_ends: list[Connection], n_threads: int) -> None:
+def _serve(pipe: Connection, drivers_ends: list[Connection], n_threads: int, scratch: str) -> None:
     """Ends when the driver closes the pipe or dies, at the running job's next report."""
     for end in drivers_ends:
         end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tempfile.tempdir = scratch
 
     def goes_on(report: Report) -> bool:
         pipe.send(report)

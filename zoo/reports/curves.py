@@ -40,7 +40,8 @@ def run_curve(record: RunRecord, axis: Axis, options: CurveOptions) -> np.ndarra
             return np.empty((2, 0))
         window = options.window or min(100, max(1, len(episodes) // 20))
         smooth = episodes[column].astype(float).rolling(window, min_periods=1).mean()
-        return np.array([along[axis], smooth], float)
+        first = min(window, len(episodes)) // 5  # before that, a point is little but noise
+        return np.array([along[axis], smooth], float)[:, first:]
     values = record.evaluations.get(_EVALUATION_ARRAYS[options.metric])
     if values is None or (axis != "steps" and episodes.empty):
         return np.empty((2, 0))
