@@ -32,7 +32,11 @@ CartPole-v1:
 
 LunarLander-v3:
   <<: *default
+  n_envs: 8
+  n_steps: 40
+  normalize: {norm_obs: false}
   gamma: 0.995
+  ent_coef: lin_0.0002
 
 Pendulum-v1:
   <<: *default

@@ -22,7 +22,7 @@ atari:
 
 FlappyBird-v0:
   <<: *default
-  n_timesteps: 2e6
+  n_timesteps: 5e6
 
 search:
   learning_rate: {low: 3e-4, high: 0.02, log: true, lin: true}

@@ -27,7 +27,7 @@ def weights(model):
 
 @pytest.mark.parametrize("algo", NETWORKS)
 def test_box_actions_are_learned(algo):
-    model = build(algo, "BoxCue-v0", learning_rate="lin_0.02").learn(4000)
+    model = build(algo, "BoxCue-v0", learning_rate="lin_0.01").learn(6000)
     assert evaluate_policy(model, zoo.make_env("BoxCue-v0"), 20)[0] > 0.9
 
 
