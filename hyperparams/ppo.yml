@@ -75,7 +75,7 @@ Pendulum-v1:
 
 FlappyBird-v0:
   policy: MlpPolicy
-  n_timesteps: 5e5
+  n_timesteps: 2e6
   n_envs: 16
   normalize: true
   n_steps: 128
