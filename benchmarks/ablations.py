@@ -27,7 +27,7 @@ ABLATIONS = {
         1,
         [{"n_pairs": 0}, {"criterion": "abs"}, {"decay": 0.99}],
     ),
-    "acer": ("acer", "CartPole-v1", 15_000, 3, [{"replay_ratio": 0}]),
+    "acer": ("acer", "LunarLander-v3", 300_000, 3, [{"replay_ratio": 0}]),
     "critic_aware_ac": (
         "critic_aware_ac",
         "CartPole-v1",
@@ -35,7 +35,7 @@ ABLATIONS = {
         3,
         [{"importance_weights": False}, {"critic_aware": False}, {"anchor_coef": 0}],
     ),
-    "vpg": ("vpg", "FlappyBird-v0", 300_000, 2, [{"normalize": False}]),
+    "vpg": ("vpg", "FlappyBird-v0", 1_000_000, 3, [{"normalize": False}]),
 }
 
 

@@ -3,9 +3,11 @@
 Those modules import the heavy libraries inside `run`, which keeps `--help` quick.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -43,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser.parse_all(arguments)
         # As with `python train.py`, the packages that the user names may be in the working folder.
         sys.path.append(str(Path.cwd()))
+        _import_libraries()
         return int(module.run(args) or 0)
     except BrokenPipeError:  # as after `| head`; Python would otherwise complain again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -55,3 +58,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+@cache
+def _import_libraries() -> None:
+    """Keep their objects from the garbage collector, whose visits would slow the start and exit."""
+    gc.disable()
+    try:
+        import_module("zoo.experiment.agents")
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,7 +1,6 @@
 """Any observation as one row of named float32 features."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,8 +177,13 @@ def _frames(space: spaces.Box, name: str, n_frames: int) -> _Encoder:
     ]
 
     def encode(batch: np.ndarray) -> np.ndarray:
-        frames = [frame.encode(batch[window]) for window in windows]
-        return np.hstack([frames[0], *(newer - older for newer, older in pairwise(frames))])
+        features = np.empty((len(batch), n_frames, len(frame.names)), np.float32)
+        features[:, 0] = newer = frame.encode(batch[windows[0]])
+        for age in range(1, n_frames):
+            older = frame.encode(batch[windows[age]])
+            np.subtract(newer, older, out=features[:, age])
+            newer = older
+        return features.reshape(len(batch), -1)
 
     changes = [f"{label}({each})" for label in labels for each in frame.names]
     return _Encoder(frame.names + changes, encode, Frames(frame.layout, n_frames, axis))

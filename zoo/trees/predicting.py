@@ -9,6 +9,8 @@ from zoo.kernels import kernel
 from zoo.trees.columns import ROW_BLOCK, eight_values, transpose_block
 from zoo.trees.simd import LANES, lane, load, splat, store, where_greater
 
+_TREE_BLOCK = 8  # a row's sum stays in a register for this many trees
+
 
 @numba.njit(inline="always")
 def _leaves_of_eight(
@@ -39,22 +41,30 @@ def add_leaf_values(
     n_trees, n_leaves, n_outputs = leaves.shape
     width = min(ROW_BLOCK, (stop - start + LANES - 1) // LANES * LANES)
     block = np.zeros((x.shape[1], width), np.float32)
-    leaf_of_row = np.empty(width, np.float32)
+    found = np.zeros(_TREE_BLOCK * width, np.float32)
+    starts = np.empty(len(found), np.int32)
     sums = np.empty(((n_outputs + LANES - 1) // LANES, width, LANES), np.float32)
     for first_row in range(start, stop, ROW_BLOCK):
         n_rows = min(ROW_BLOCK, stop - first_row)
         transpose_block(x, first_row, n_rows, block)
         sums[:] = 0
-        for tree in range(n_trees):
-            for offset in range(0, n_rows, LANES):
-                leaf = _leaves_of_eight(block, offset, columns, thresholds, tree)
-                store(leaf_of_row, offset, leaf * splat(n_outputs))
+        for first_tree in range(0, n_trees, _TREE_BLOCK):
+            n_in_block = min(_TREE_BLOCK, n_trees - first_tree)
+            for tree in range(n_in_block):
+                for offset in range(0, n_rows, LANES):
+                    leaf = _leaves_of_eight(block, offset, columns, thresholds, first_tree + tree)
+                    store(found, tree * width + offset, leaf + splat(tree * n_leaves))
+            for index in range(n_in_block * width):
+                starts[index] = np.int32(found[index]) * n_outputs
             for group in range(len(sums)):
-                tree_start = tree * n_leaves * n_outputs + group * LANES
+                block_start = first_tree * n_leaves * n_outputs + group * LANES
                 for row in range(n_rows):
                     cell = (group * width + row) * LANES
-                    value = load(leaves, tree_start + np.int64(leaf_of_row[row]))
-                    store(sums, cell, load(sums, cell) + value)
+                    total = load(sums, cell)
+                    for tree in range(n_in_block):
+                        leaf_start = block_start + starts[np.uint64(tree * width + row)]
+                        total = total + load(leaves, leaf_start)
+                    store(sums, cell, total)
         for row in range(n_rows):
             for output in range(n_outputs):
                 outputs[first_row + row, output] += sums[output // LANES, row, output % LANES]
