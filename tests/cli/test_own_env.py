@@ -1,5 +1,6 @@
 """A user's env with a Dict observation, from a module in the working folder, through every command."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -41,14 +42,22 @@ MINE = "--env my/Corridor-v0 --gym-packages corridor"
 def _corridor():
     Path("corridor.py").write_text(MODULE)
     yield
-    del sys.modules["corridor"], gymnasium.registry["my/Corridor-v0"]
+    sys.modules.pop("corridor", None)
+    gymnasium.registry.pop("my/Corridor-v0", None)
+
+
+def test_forgetting_the_module_says_how_to_name_it(cli):
+    assert "--gym-packages" in cli("train --algo forest_ppo --env my/Corridor-v0", status=2)
 
 
 def test_every_command(cli):
     cli(f"train --algo forest_ppo {MINE} -n 2000")
     cli("train --resume logs/forest_ppo/my-Corridor-v0_1 -n 4000 --gym-packages corridor")
     assert "Mean reward: 1.00" in cli(f"enjoy {MINE} -n 30")
-    assert "goal==" in cli(f"explain {MINE} -n 30 --seed 1")
+    # The goal is constant within an episode, and decides everything.
+    report = cli(f"explain {MINE}")
+    assert "goal==" in report.split("alone and in pairs")[1].splitlines()[1]
+    assert re.search(r"(If |and) goal[=!]=\d\n", report)
     for command in (
         "record_video -n 5 -o a.mp4",
         "export -o a.c",

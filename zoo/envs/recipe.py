@@ -116,5 +116,6 @@ def find_spec(env_id: str) -> EnvSpec:
         package, _, name = env_id.partition(":")
         raise ZooError(f"instead of {env_id!r}, use --env {name} --gym-packages {package}")
     if env_id not in gymnasium.registry:
-        raise unknown_name("env", env_id, [*gymnasium.registry, _FLAPPY_BIRD])
+        unknown = unknown_name("env", env_id, [*gymnasium.registry, _FLAPPY_BIRD])
+        raise ZooError(f"{unknown} If a module registers it, name that with --gym-packages")
     return gymnasium.registry[env_id]

@@ -16,6 +16,7 @@ from zoo.reports.naming import column_name, feature_names, output_names
 from zoo.trees.attribution import Attribution
 
 N_SHOWN = 15
+_ENOUGH_STEPS = 1000  # one short episode would hide what varies only between episodes, as a goal
 
 
 class Effect(NamedTuple):
@@ -30,13 +31,14 @@ class Effect(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of one episode. `base + contributions.sum(axis=1)` is `outputs`, the forest's own."""
+    """A row per step played. `base + contributions.sum(axis=1)` is `outputs`, the forest's own."""
 
     policy: ForestPolicy
     title: str
     is_ram: bool
     feature_names: list[str]
     output_names: list[str]
+    episodes: np.ndarray  # counted from 0
     actions: np.ndarray  # as played
     outputs: np.ndarray  # (n_steps, n_outputs)
     base: np.ndarray
@@ -63,12 +65,15 @@ def size_of(policy: ForestPolicy, contributions: np.ndarray) -> float:
 
 
 def explain(agent: Agent, seed: int = 0, max_steps: int = 5000) -> Explanation:
-    """Play one episode, or its first `max_steps`, and share out each decision."""
+    """Play whole episodes until they make 1,000 steps, and share out each decision.
+
+    :param max_steps: Cuts that short.
+    """
     policy: Any = agent.model.policy
     if not isinstance(policy, ForestPolicy):
         raise ZooError(f"only forests can be explained, and this is {type(agent.model).__name__}")
-    forest, (x, actions) = policy.forest, _play(agent, seed, max_steps)
-    check_fits(12 * x.size * forest.n_outputs, "explaining that episode", "lower -n")
+    forest, (x, actions, episodes) = policy.forest, _play(agent, seed, max_steps)
+    check_fits(12 * x.size * forest.n_outputs, "explaining those steps", "lower -n")
     attribution, names = Attribution(forest, x), feature_names(agent)
     contributions = np.zeros((forest.n_features, len(x), forest.n_outputs), np.float32)
     largest: dict[bool, list[tuple[float, int, Effect]]] = {False: [], True: []}
@@ -90,6 +95,7 @@ def explain(agent: Agent, seed: int = 0, max_steps: int = 5000) -> Explanation:
         agent.recipe.family == "atari_ram",
         names,
         output_names(agent),
+        episodes,
         actions,
         forest.predict(x),
         attribution.base,
@@ -103,13 +109,18 @@ def explain(agent: Agent, seed: int = 0, max_steps: int = 5000) -> Explanation:
     )
 
 
-def _play(agent: Agent, seed: int, max_steps: int) -> tuple[np.ndarray, np.ndarray]:
+def _play(agent: Agent, seed: int, max_steps: int) -> tuple[np.ndarray, ...]:
     policy: Any = agent.model.policy
-    seen, played = [], []
+    seen, played, ends = [], [], []
 
     def on_decision(observations: Any, actions: np.ndarray) -> None:
         seen.append(policy.features(observations)[0])
         played.append(actions[0])
 
-    list(agent.play(1, seed, on_decision=on_decision, on_step=lambda _: len(seen) < max_steps))
-    return np.array(seen), np.array(played)
+    for _ in agent.play(
+        None, seed, on_decision=on_decision, on_step=lambda _: len(seen) < max_steps
+    ):
+        ends.append(len(seen))
+        if len(seen) >= min(_ENOUGH_STEPS, max_steps):
+            break
+    return np.array(seen), np.array(played), np.searchsorted(ends, range(len(seen)), "right")

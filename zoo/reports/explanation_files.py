@@ -17,6 +17,7 @@ from zoo.storage.atomic import atomic_write, write_text
 _N_TREES, _N_RULES, _N_LINES, _N_STEPS_DRAWN = 3, 3, 8, 200
 _SIZE_LABEL = "root-mean-square contribution to the outputs"
 _PLACE_IN_IMAGE = re.compile(r"\.cell\[(\d),(\d)\]|\((columns|rows) (\d):(\d)/")
+_BY_STEP = ("episodes", "actions", "outputs", "contributions")
 _PLOTS = ("features", "pairs", "effects", "map", "episode")
 
 
@@ -28,7 +29,7 @@ def write_explanation(found: Explanation, folder: str | Path) -> None:
     write_text(folder / "report.txt", "\n".join(_report(found, features)) + "\n")
     write_csv(folder / "decisions.csv", list(_decisions(found)))
     with atomic_write(folder / "contributions.npz") as file:
-        names = ("feature_names", "output_names", "actions", "outputs", "base", "contributions")
+        names = ("feature_names", "output_names", "base", *_BY_STEP)
         np.savez(file, **{name: getattr(found, name) for name in names})
     for name in _PLOTS:  # an earlier agent's must not pass for this one's
         (folder / f"{name}.png").unlink(missing_ok=True)
@@ -45,7 +46,8 @@ def write_explanation(found: Explanation, folder: str | Path) -> None:
 def _report(found: Explanation, features: dict[str, float]) -> Iterator[str]:
     forest = found.policy.forest
     yield f"{found.title}: {len(forest):,} trees of depth {forest.depth}"
-    yield f"Sizes are the {_SIZE_LABEL}, over {len(found.outputs):,} steps of one episode."
+    played = f"{len(found.outputs):,} steps of {found.episodes[-1] + 1:,} episode(s)"
+    yield f"Sizes are the {_SIZE_LABEL}, over {played}."
     yield "\nFeatures that matter, alone and in pairs"
     yield from (f"  {size:7.3f}  {name}" for name, size in list(features.items())[:_N_LINES])
     for heading, is_pair in (
@@ -88,33 +90,36 @@ def _rules(found: Explanation) -> Iterator[str]:
                 continue
             answers = map(int, f"{leaf:0{forest.depth}b}")
             tests = zip(forest.columns[tree], answers, forest.thresholds[tree], strict=True)
-            yield "  If  " + "\n  and ".join(_conditions(tests, found.feature_names))
+            yield "  If  " + "\n  and ".join(_conditions(tests, found))
             share = shares[tree, leaf, 0]
             yield f"      ({share:.0%} of the steps) then {_push(found, leaves[tree, leaf])}"
 
 
-def _conditions(tests: Iterable[tuple[np.void, int, float]], names: list[str]) -> Iterator[str]:
+def _conditions(tests: Iterable[tuple[np.void, int, float]], found: Explanation) -> Iterator[str]:
     """One per column, however many tests it has."""
     ranges: dict[str, tuple[float, float]] = {}
+    names = found.feature_names
+    flags = {name for name in found.policy.features.names if "==" in name}
     for column, passed, threshold in tests:
         low, high = ranges.get(name := column_name(column, names), (-np.inf, np.inf))
         ranges[name] = (max(low, threshold), high) if passed else (low, min(high, threshold))
     for name, (low, high) in ranges.items():
-        if low > -np.inf:
+        if name in flags and (low >= 0 or high < 1):
+            yield name if low >= 0 else name.replace("==", "!=")
+        elif low > -np.inf:
             yield f"{low:.4g} < {name} <= {high:.4g}" if high < np.inf else f"{name} > {low:.4g}"
         elif high < np.inf:
             yield f"{name} <= {high:.4g}"
 
 
 def _for_the_decision(found: Explanation) -> tuple[np.ndarray, np.ndarray]:
-    """At each step the output that stands out most, and each feature's push on it."""
+    """At each step of the first episode, the output that stands out and each feature's push."""
+    outputs = found.outputs[found.episodes == 0]
     is_choice = isinstance(found.policy.head, CategoricalHead)
-    leading = (
-        preferences(found.policy, found.outputs) if is_choice else np.abs(found.outputs)
-    ).argmax(axis=1)
+    leading = (preferences(found.policy, outputs) if is_choice else np.abs(outputs)).argmax(axis=1)
     pushes = [
         preferences(found.policy, each)[:, output]
-        for each, output in zip(found.contributions, leading, strict=True)
+        for each, output in zip(found.contributions, leading, strict=False)
     ]
     return leading, np.array(pushes)
 

@@ -79,8 +79,12 @@ def record_video(
             (width, height),
             fps=rate,
             quality=None,
-            macro_block_size=2,
-            output_params=quick,
+            macro_block_size=1,
+            output_params=[
+                *quick,
+                "-vf",
+                "pad=ceil(iw/2)*2:ceil(ih/2)*2",
+            ],  # H.264 needs even sides
             ffmpeg_log_level="error",
         )
         with closing(writer):
