@@ -148,6 +148,12 @@ def test_the_pair_behind_a_noisy_gradient_is_discovered(rng):
     np.testing.assert_allclose(finder.gains(), expected, rtol=1e-3, atol=1e-3)
 
 
+def test_places_on_a_small_grid_are_compared(rng):
+    x = rng.integers(0, 5, size=(1000, 4)).astype(np.float32)
+    best = PairFinder(4).propose(x, np.sign(x[:, [1]] - x[:, [3]]), 1, rng)
+    assert best.tolist() == [(1, 3, -1.0)]
+
+
 def test_a_pair_that_trees_use_stays_on_offer(rng):
     finder, x = PairFinder(30), rng.normal(size=(300, 30)).astype(np.float32)
     finder.propose(x, rng.normal(size=(300, 1)).astype(np.float32), 4, rng)

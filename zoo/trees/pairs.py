@@ -1,5 +1,6 @@
 """Discovery of the feature pairs worth testing, such as one object's position minus another's."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,7 +16,8 @@ _POOL_SIZE = 1024
 _N_BINS = 16
 _MEMORY = 0.9  # what remains of the evidence after each batch
 _REPLACED_SHARE = 1 / 16
-_MIN_DISTINCT_VALUES = 8  # flags and small counters gain nothing from being added up
+_MIN_DISTINCT_VALUES = 4  # flags gain nothing from being added up
+_MIN_DISTINCT_IF_CROWDED = 8  # where the pool cannot hold every pair, nor do small counters
 _SAMPLED_ROWS = 512
 
 
@@ -108,7 +110,9 @@ def _random_pairs(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.n
     """
     sample = np.sort(x[rng.integers(len(x), size=_SAMPLED_ROWS)].T.astype(float), axis=1)
     n_distinct = 1 + (sample[:, 1:] > sample[:, :-1]).sum(axis=1)
-    eligible = np.flatnonzero(n_distinct >= _MIN_DISTINCT_VALUES)
+    is_crowded = math.comb(x.shape[1], 2) > _POOL_SIZE
+    fewest = _MIN_DISTINCT_IF_CROWDED if is_crowded else _MIN_DISTINCT_VALUES
+    eligible = np.flatnonzero(n_distinct >= fewest)
     if len(eligible) < 2:
         return np.zeros(0, COLUMN)
     first, second = np.sort(rng.choice(eligible, size=(2, n_draws)), axis=0)
