@@ -57,6 +57,19 @@ def test_a_row_gets_the_same_bits_alone_or_in_a_batch(rng):
     np.testing.assert_array_equal(forest.predict(x), alone)
 
 
+def test_a_single_row_sees_every_change_to_the_trees(rng):
+    forest, x = random_forest(rng, 9), rng.normal(size=(2, 4))
+    for change in (
+        lambda: forest.add(random_tree(rng, forest)),
+        lambda: forest.keep(slice(None, None, -1)),
+        lambda: forest.load_state_dict(random_forest(rng, 10).state_dict()),
+        forest.clear,
+    ):
+        forest.predict(x[:1])
+        change()
+        assert np.array_equal(forest.predict(x[:1]), forest.predict(x)[:1])
+
+
 def test_decay_scales_the_whole_output(rng):
     forest, x = random_forest(rng, 5), rng.normal(size=(9, 4))
     forest.add_linear(np.ones(2), np.ones((2, 4)))

@@ -19,6 +19,12 @@ def single_columns(features: np.ndarray) -> np.ndarray:
     return columns
 
 
+def column_keys(columns: np.ndarray) -> np.ndarray:
+    """One integer per column, far quicker to sort. A feature's index fits in 16 bits."""
+    first, second = columns["first"].astype(np.uint64), columns["second"].astype(np.uint64)
+    return first << 48 | second << 32 | np.ascontiguousarray(columns["weight"]).view(np.uint32)
+
+
 def varying_features(x: np.ndarray) -> np.ndarray:
     """The indices of the features that are not constant over the rows of `x`."""
     return np.flatnonzero(_differs_from_first_row(x))

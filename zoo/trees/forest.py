@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.kernels import run_sliced
-from zoo.trees.columns import COLUMN
+from zoo.trees.columns import COLUMN, column_keys
 from zoo.trees.growing import Tree
 from zoo.trees.predicting import (
     add_leaf_values,
@@ -17,6 +17,7 @@ from zoo.trees.predicting import (
 from zoo.trees.simd import LANES
 
 MAX_DEPTH = 12
+_DistinctTests = tuple[np.ndarray, np.ndarray, tuple[int, ...]]
 
 
 class Forest:
@@ -24,6 +25,7 @@ class Forest:
 
     def __init__(self, n_features: int, n_outputs: int, depth: int) -> None:
         self.n_features, self.n_outputs, self.depth = n_features, n_outputs, depth
+        self._tests: _DistinctTests | None = None  # kept until the trees change
         self._allocate(0)
         self.clear()
 
@@ -49,10 +51,11 @@ class Forest:
         """(n_rows, n_features) to (n_rows, n_outputs) float32."""
         x = self._checked(x)
         outputs = np.zeros((len(x), self.n_outputs), np.float32)
-        trees = (self.columns, self.thresholds, self.leaves)
         if len(x) == 1:
-            add_leaf_values_of_one(x, *trees, outputs)
+            self._tests = self._tests or self._distinct_tests()
+            add_leaf_values_of_one(x, *self._tests, self.thresholds, self.leaves, outputs)
         else:
+            trees = (self.columns, self.thresholds, self.leaves)
             run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
         add_linear_part(x, self.bias, self.slopes, outputs)
         return outputs
@@ -67,6 +70,7 @@ class Forest:
 
     def clear(self) -> None:
         self._n_trees = 0
+        self._tests = None
         self.bias = np.zeros(self.n_outputs)
         self.slopes = np.zeros((self.n_outputs, 0))  # no columns until a linear part is added
 
@@ -77,7 +81,7 @@ class Forest:
             self._fill(*trees)
         index = self._n_trees
         self._columns[index], self._thresholds[index], self._leaves[index] = tree
-        self._n_trees += 1
+        self._n_trees, self._tests = index + 1, None
 
     def add_linear(self, bias: np.ndarray, slopes: np.ndarray) -> None:
         self.bias = self.bias + bias
@@ -119,6 +123,12 @@ class Forest:
         self._fill(columns, thresholds, leaves)
         self.bias, self.slopes = np.array(bias, float), np.array(slopes, float, order="C")
 
+    def _distinct_tests(self) -> _DistinctTests:
+        """Thousands of trees share a few hundred columns, and one row needs each only once."""
+        columns = self.columns.ravel()
+        _, firsts, tested = np.unique(column_keys(columns), return_index=True, return_inverse=True)
+        return columns[firsts], tested.astype(np.uint32), tuple(range(self.depth))
+
     def _checked(self, x: np.ndarray) -> np.ndarray:
         if x.ndim != 2 or x.shape[1] != self.n_features:
             raise ZooError(f"expected rows of {self.n_features} features, got shape {x.shape}")
@@ -131,5 +141,5 @@ class Forest:
         self._leaves = np.zeros((capacity + LANES, 1 << self.depth, self.n_outputs), np.float32)
 
     def _fill(self, columns: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray) -> None:
-        self._n_trees = len(columns)
+        self._n_trees, self._tests = len(columns), None
         self.columns[:], self.thresholds[:], self.leaves[:] = columns, thresholds, leaves

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.errors import ZooError
 from zoo.kernels import kernel, run_sliced
 from zoo.trees.binning import assign_bins, quantile_edges
-from zoo.trees.columns import COLUMN
+from zoo.trees.columns import COLUMN, column_keys
 from zoo.trees.criteria import COUNT_LANE, GRADIENT_LANES, share_lanes
 from zoo.trees.simd import LANES, load, store
 
@@ -55,8 +55,8 @@ class PairFinder:
 
     def credit(self, used: np.ndarray) -> None:
         """Note the columns that trees went on to test."""
-        pairs, counts = np.unique(_keys(used.ravel()), return_counts=True)
-        _, in_pool, in_used = np.intersect1d(_keys(self.pairs), pairs, return_indices=True)
+        pairs, counts = np.unique(column_keys(used.ravel()), return_counts=True)
+        _, in_pool, in_used = np.intersect1d(column_keys(self.pairs), pairs, return_indices=True)
         self.uses[in_pool] += counts[in_used]
 
     def gains(self) -> np.ndarray:
@@ -84,21 +84,15 @@ class PairFinder:
         merit = np.where(self.uses > 0.5, np.inf, self.gains())
         kept = np.sort(np.argsort(-merit, kind="stable")[: _POOL_SIZE - n_replaced])
         new = _random_pairs(x, _POOL_SIZE, rng)
-        new = new[~np.isin(_keys(new), _keys(self.pairs[kept]))][: _POOL_SIZE - len(kept)]
+        new = new[~np.isin(column_keys(new), column_keys(self.pairs[kept]))][
+            : _POOL_SIZE - len(kept)
+        ]
         edges, _ = quantile_edges(x, new, _N_BINS, rng)
         self.pairs = np.concatenate([self.pairs[kept], new])
         self.edges = np.concatenate([self.edges[kept], edges])
         blank = np.zeros((len(new), _N_BINS, LANES), np.float32)
         self.histograms = np.concatenate([self.histograms[kept], blank])
         self.uses = np.concatenate([self.uses[kept], np.zeros(len(new))])
-
-
-def _keys(columns: np.ndarray) -> np.ndarray:
-    """One integer per column. A weight is a signed power of two, so its top nine bits name it."""
-    weight_bits = np.ascontiguousarray(columns["weight"]).view(np.uint32) >> 23
-    return (columns["first"].astype(np.int64) << 36) | (
-        columns["second"].astype(np.int64) << 9 | weight_bits
-    )
 
 
 def _random_pairs(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -123,7 +117,7 @@ def _random_pairs(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.n
     pairs["first"], pairs["second"] = first, second
     pairs["weight"] = np.where(is_whole[first] & is_whole[second], -1, weight)
     pairs = pairs[first != second]
-    return pairs[np.sort(np.unique(_keys(pairs), return_index=True)[1])]
+    return pairs[np.sort(np.unique(column_keys(pairs), return_index=True)[1])]
 
 
 def _comparable_statistics(gradients: np.ndarray) -> np.ndarray:

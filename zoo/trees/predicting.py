@@ -73,27 +73,33 @@ def add_leaf_values(
 @kernel
 def add_leaf_values_of_one(
     x: np.ndarray,
-    columns: np.ndarray,
+    distinct: np.ndarray,
+    tested: np.ndarray,
+    levels: tuple[int, ...],
     thresholds: np.ndarray,
     leaves: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """`add_leaf_values` for a single row, which would leave seven lanes in eight idle."""
-    n_trees, n_leaves, n_outputs = leaves.shape
-    row, tests, limits = x[0], columns.ravel(), thresholds.ravel()
-    # One flat loop shifts every answer into a word, whose low bits are a leaf at each tree's end.
-    answers, latest = np.empty(len(tests), np.uint32), np.uint32(0)
-    for test in range(len(tests)):
-        column = tests[test]
+    """`add_leaf_values` for a single row, which would leave seven lanes in eight idle.
+
+    The forest's columns are `distinct[tested]`. `levels` is a tuple, so that its loop is unrolled.
+    """
+    n_trees, _, n_outputs = leaves.shape
+    row, limits, values = x[0], thresholds.ravel(), np.empty(len(distinct), np.float32)
+    for index, column in enumerate(distinct):
         first, second = row[np.uint32(column["first"])], row[np.uint32(column["second"])]
-        latest = np.uint32(2 * latest + (first + column["weight"] * second > limits[test]))
-        answers[test] = latest
-    last_answers = answers[columns.shape[1] - 1 :: columns.shape[1]]
+        values[index] = first + column["weight"] * second
+    reached = np.empty(n_trees, np.int64)
+    for tree in range(n_trees):
+        leaf = tree
+        for level in range(len(levels)):
+            test = np.uint64(tree * len(levels) + level)
+            leaf = 2 * leaf + (values[tested[test]] > limits[test])
+        reached[tree] = leaf
     for first_output in range(0, n_outputs, LANES):
         total = splat(0)
-        for tree in range(n_trees):
-            leaf = last_answers[tree] & (n_leaves - 1)
-            total = total + load(leaves, (tree * n_leaves + leaf) * n_outputs + first_output)
+        for found in reached:
+            total = total + load(leaves, found * n_outputs + first_output)
         for index in range(min(LANES, n_outputs - first_output)):
             outputs[0, first_output + index] += lane(total, index)
 
