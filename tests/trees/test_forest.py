@@ -180,6 +180,7 @@ def test_a_pair_that_trees_use_stays_on_offer(rng):
     [
         lambda state: state["columns"]["first"].fill(4),
         lambda state: state["columns"]["second"].fill(-1),
+        lambda state: state["columns"]["weight"].fill(0.3),
         lambda state: state["leaves"].fill(np.nan),
         lambda state: state.update(leaves=state["leaves"][:, :4]),
         lambda state: state.update(thresholds=state["thresholds"][:1]),

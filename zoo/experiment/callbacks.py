@@ -104,7 +104,7 @@ class Evaluator:
         """Skip this one, unless it is the first, if it would take evaluation past its share."""
         spent = sum(episode.length for episodes in self.results.values() for episode in episodes)
         lengths = [episode["l"] for episode in self._model.ep_info_buffer or ()]
-        expected = self._n_episodes * np.mean(lengths or [0])
+        expected = 2 * self._n_episodes * np.mean(lengths or [0])  # this one and the final one
         if not spent or spent + expected <= _SHARE_OF_STEPS * self._model.num_timesteps:
             self.evaluate(run)
 

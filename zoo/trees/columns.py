@@ -20,9 +20,9 @@ def single_columns(features: np.ndarray) -> np.ndarray:
 
 
 def column_keys(columns: np.ndarray) -> np.ndarray:
-    """One integer per column, far quicker to sort. A feature's index fits in 16 bits."""
-    first, second = columns["first"].astype(np.uint64), columns["second"].astype(np.uint64)
-    return first << 48 | second << 32 | np.ascontiguousarray(columns["weight"]).view(np.uint32)
+    """One integer per column. A weight is a signed power of two, so its top nine bits name it."""
+    first, second = columns["first"].astype(np.int64), columns["second"].astype(np.int64)
+    return first << 36 | second << 9 | np.ascontiguousarray(columns["weight"]).view(np.uint32) >> 23
 
 
 def varying_features(x: np.ndarray) -> np.ndarray:

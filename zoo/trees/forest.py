@@ -119,6 +119,8 @@ class Forest:
         numbers = (columns["weight"], leaves, bias, slopes)
         if np.isnan(thresholds).any() or not all(np.isfinite(array).all() for array in numbers):
             raise ZooError("the forest holds a NaN or an infinity")
+        if not np.isin(np.abs(np.frexp(columns["weight"])[0]), (0, 0.5)).all():
+            raise ZooError("the forest has a pair whose weight is not a power of two")
         self._allocate(len(columns))
         self._fill(columns, thresholds, leaves)
         self.bias, self.slopes = np.array(bias, float), np.array(slopes, float, order="C")
