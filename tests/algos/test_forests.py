@@ -40,6 +40,21 @@ def test_the_critic_bootstraps_at_time_outs(reward):
     )
 
 
+def test_the_critic_values_rewards_raised_to_their_power():
+    env = gymnasium.make("Constant-v0", reward=-16)
+    model = build("forest_ppo", env, gamma=0.5, valstep=0.5, reward_power=0.5).learn(2000)
+    assert model.critic.forest.predict(np.zeros((1, 1))).item() == pytest.approx(-8, rel=0.01)
+
+
+def test_held_noise_repeats_actions_and_keeps_their_odds():
+    options = {"noise_hold": 0.8, "step_size": 0, "n_steps": 4000}
+    actions = build("forest_ppo", Cue(), **options).learn(1).recent.actions.ravel()
+    assert np.mean(actions[1:] == actions[:-1]) == pytest.approx(0.8 + 0.2 / 2, abs=0.02)
+    assert actions.mean() == pytest.approx(0.5, abs=0.07)
+    with pytest.raises(zoo.ZooError, match="noise_hold must be below 1"):
+        build("forest_ppo", noise_hold=1)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -50,6 +65,8 @@ def test_the_critic_bootstraps_at_time_outs(reward):
         {"criterion": "abs"},
         {"sign": True, "step_size": 0.05},
         {"decay": 0.98},
+        {"parent_weight": 50},
+        {"noise_hold": "lin_0.5"},
         {"minleaf": 16, "minleaf_fraction": 0.1, "feature_fraction": 0.5, "depth": 3},
         {"step_adaptation": 1.2},
         {"reweight_step": 1.0},

@@ -58,7 +58,12 @@ def assert_same_runs(one, other):
 def test_an_interrupted_run_ends_as_an_unbroken_one(algo, capsys):
     more = {"normalize": True, "frame_stack": 2, "env_kwargs": {"max_episode_steps": 20}}
     more |= {
-        "forest_ppo": {"max_trees": 16, "max_critic_trees": 16, "n_steps": 16},
+        "forest_ppo": {
+            "max_trees": 16,
+            "max_critic_trees": 16,
+            "n_steps": 16,
+            "noise_hold": "lin_0.9",
+        },
         "critic_aware_ac": {"greedy_ratio": 0.3, "priority_ratio": 0.2, "buffer_size": 300},
         "acer": {"buffer_size": 300},
     }.get(algo, {})

@@ -78,7 +78,7 @@ def test_image_features_match_their_definition(rng):
 def test_samples_follow_the_softmax(rng):
     head = CategoricalHead(spaces.Discrete(3, start=-1))
     logits = np.tile(np.log([0.1, 0.2, 0.7], dtype=np.float32), (20_000, 1))
-    actions = head.to_env(head.sample(logits, rng))
+    actions = head.to_env(head.sample(logits, head.noise(len(logits), rng)))
     np.testing.assert_allclose(np.bincount(actions + 1) / 20_000, [0.1, 0.2, 0.7], atol=0.01)
 
 

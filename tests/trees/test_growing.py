@@ -142,6 +142,22 @@ def test_a_signal_in_any_of_many_outputs_is_found(rng):
     assert tree.columns["first"].tolist() == [1]
 
 
+@pytest.mark.parametrize("has_hessians", [False, True])
+def test_a_leaf_is_drawn_to_its_parent(rng, has_hessians):
+    _, data, gradients = problem(rng)
+    hessians = rng.uniform(0.1, 1, gradients.shape).astype(np.float32) if has_hessians else None
+    tree, leaf_of_row = grow_tree(data, gradients, hessians, TreeOptions(3, parent_weight=9), rng)
+    weights = hessians if has_hessians else np.ones_like(gradients)
+    for leaf in range(8):
+        value = np.zeros(3)
+        for levels_below in (3, 2, 1, 0):
+            inside = leaf_of_row >> levels_below == leaf >> levels_below
+            # The parent counts as one more row, of weight 9.
+            steps = np.vstack([(gradients / weights)[inside], value])
+            value = np.average(steps, 0, np.vstack([weights[inside], [9, 9, 9]]))
+        np.testing.assert_allclose(tree.leaves[leaf], value, rtol=1e-4, atol=1e-6)
+
+
 def test_sampling_varies_the_tests_but_leaves_use_every_row(rng):
     _x, data, gradients = problem(rng)
     options = TreeOptions(depth=1, row_fraction=0.3, feature_fraction=0.3)

@@ -114,7 +114,7 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
         with suppress(StoppedByCallback):
             while self.num_timesteps < total_timesteps:
                 callback.on_rollout_start()
-                progress_remaining = 1 - self.num_timesteps / total_timesteps
+                self._current_progress_remaining = 1 - self.num_timesteps / total_timesteps
                 try:
                     with self._limited_threads():
                         experience = self._collect()
@@ -122,7 +122,6 @@ class ZooAlgorithm(SavedSafely, Generic[Experience]):
                     self._on_env_reset()  # the steps so far are lost, which leaves a gap
                     raise
                 callback.on_rollout_end()
-                self._current_progress_remaining = progress_remaining
                 with self._limited_threads():
                     self._update(experience)
                 self._n_updates += 1

@@ -54,6 +54,7 @@ class ForestAlgorithm(RolloutAlgorithm):
     criterion: Criterion = "mse"
     sign: bool = False
     l2: float = 0.0
+    parent_weight: float = 0.0
     n_bins: int = 32
     max_trees: int = 4096
     log_std_init: float | None = None
@@ -137,6 +138,7 @@ class ForestAlgorithm(RolloutAlgorithm):
             feature_fraction=self.feature_fraction,
             l2=self.l2,
             sign=self.sign,
+            parent_weight=self.parent_weight,
         )
 
     def _bin(self, x: np.ndarray, newest_gradients: np.ndarray, *more: np.ndarray) -> BinnedData:

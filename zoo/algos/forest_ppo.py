@@ -48,6 +48,9 @@ class ForestPPO(ForestAlgorithm):
     :param gae_lambda: Trades the critic's bias (0) against the returns' variance (1).
     :param clip_range: How far an update may move an action's probability ratio from 1.
     :param ent_coef: Weight of the entropy bonus.
+    :param noise_hold: The chance that an env explores with the same noise as at its last step.
+    :param reward_power: Rewards are raised to this and keep their sign. Below 1, rare large ones
+        drown the rest less.
     :param iters: Policy trees per batch.
     :param step_size: What a policy tree's leaves are multiplied by. None starts at 0.4 (0.15
         with Box actions) and falls to a quarter of that.
@@ -70,6 +73,8 @@ class ForestPPO(ForestAlgorithm):
     :param criterion: How a policy tree's tests are scored and its leaves are set.
     :param sign: Policy leaves keep only their sign.
     :param l2: Damps the leaves that few rows reach.
+    :param parent_weight: Above 0, such leaves are drawn to their parent node with this weight,
+        and `l2` only chooses the tests.
     :param n_bins: Quantile bins per column.
     :param n_pairs: Discovered feature pairs for the policy; the critic adds half as many.
     :param log_std_init: For Box actions, in units where the box is -1..1; None suits its size.
@@ -78,6 +83,7 @@ class ForestPPO(ForestAlgorithm):
 
     gamma: float
     gae_lambda: float
+    reward_power: float
     step_size: Scheduled | None
     step_adaptation: float
     linear_step: float
@@ -99,6 +105,8 @@ class ForestPPO(ForestAlgorithm):
         gae_lambda: Fraction = 0.95,
         clip_range: Scheduled = 0.2,
         ent_coef: Scheduled = "lin_0.01",
+        noise_hold: Scheduled = 0.0,
+        reward_power: Fraction = 1.0,
         iters: Count = 12,
         step_size: Scheduled | None = None,
         step_adaptation: Annotated[float, Field(ge=1, le=2)] = 1.0,
@@ -117,6 +125,7 @@ class ForestPPO(ForestAlgorithm):
         criterion: GradientCriterion = "mse",
         sign: bool = False,
         l2: NonNegative = 20.0,
+        parent_weight: NonNegative = 0.0,
         n_bins: BinCount = 32,
         n_pairs: CountOrZero = 16,
         log_std_init: LogStd | None = None,
@@ -132,6 +141,8 @@ class ForestPPO(ForestAlgorithm):
         if iters > max_trees or valiters > max_critic_trees:
             raise ZooError("iters and valiters cannot exceed max_trees and max_critic_trees")
         super().__init__(policy, env)
+        if self._now("noise_hold") >= 1:
+            raise ZooError("noise_hold must be below 1, or the noise would never change")
         if _init_setup_model:
             self._setup_model()
 
@@ -143,6 +154,7 @@ class ForestPPO(ForestAlgorithm):
         self.linear_fitter = LinearFitter(n_features)
         self._has_linear_part = self.linear_step > 0 and n_features <= _MAX_LINEAR_FEATURES
         self.recent: Rollout | None = None
+        self._noise: np.ndarray | None = None
         if self.step_size is None:
             # Not to 0: many short calls of `learn` spend nearly all their time at the end.
             start = 0.15 if isinstance(self.policy.head, GaussianHead) else 0.4
@@ -154,15 +166,27 @@ class ForestPPO(ForestAlgorithm):
 
     def get_memory(self) -> dict[str, Any]:
         recent = self.recent and vars(self.recent)
-        return super().get_memory() | {"recent": recent, "critic": self.critic.get_memory()}
+        own = {"recent": recent, "critic": self.critic.get_memory(), "noise": self._noise}
+        return super().get_memory() | own
 
     def set_memory(self, memory: dict[str, Any]) -> None:
         super().set_memory(memory)
         self.critic.set_memory(memory["critic"])
         self.recent = memory["recent"] and self._checked_rollout(memory["recent"])
+        if (noise := memory.get("noise")) is not None:
+            self._noise = np.array(noise, np.float32).reshape(
+                self.n_envs, self.policy.head.n_outputs
+            )
 
     def _on_env_reset(self) -> None:
-        self.recent = None
+        self.recent = self._noise = None
+
+    def _draw_noise(self) -> np.ndarray:
+        noise, hold = super()._draw_noise(), self._now("noise_hold")
+        if hold and self._noise is not None:
+            noise = np.where(self.rng.random((self.n_envs, 1)) < hold, self._noise, noise)
+        self._noise = noise
+        return noise
 
     def _update(self, newest: Rollout) -> None:
         steps = self.recent = newest.after(self.recent, self.replay_batches * len(newest))
@@ -174,8 +198,9 @@ class ForestPPO(ForestAlgorithm):
         values, next_values = self.critic.evaluate(steps, n_new)
         traces = weights.reshape(values.shape)
         ends = (steps.terminated, steps.ended)
+        rewards = np.sign(steps.rewards) * np.abs(steps.rewards) ** self.reward_power
         estimates = rows(
-            gae(steps.rewards, values, next_values, *ends, self.gamma, self.gae_lambda, traces)
+            gae(rewards, values, next_values, *ends, self.gamma, self.gae_lambda, traces)
         )
         errors = (weights * estimates).astype(np.float32)[:, None]
         advantages = self._normalized(

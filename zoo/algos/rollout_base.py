@@ -28,7 +28,10 @@ class RolloutAlgorithm(ZooAlgorithm[Rollout]):
         """Features to the head's inputs, for as long as the policy does not change."""
 
     def _choose(self, outputs: np.ndarray) -> np.ndarray:
-        return np.asarray(self.policy.head.sample(outputs, self.rng))
+        return np.asarray(self.policy.head.sample(outputs, self._draw_noise()))
+
+    def _draw_noise(self) -> np.ndarray:
+        return np.asarray(self.policy.head.noise(self.n_envs, self.rng))
 
     def _is_batch_complete(self, n_steps: int, last: Step) -> bool:
         return n_steps == self.steps_per_env

@@ -9,7 +9,13 @@ from gymnasium import spaces
 from zoo.errors import ZooError
 from zoo.policies.array_policy import ArrayPolicy
 from zoo.policies.features import FeatureMap
-from zoo.policies.heads import CategoricalHead, GaussianHead, ProbabilityHead, make_head
+from zoo.policies.heads import (
+    CategoricalHead,
+    GaussianHead,
+    ProbabilityHead,
+    env_actions,
+    make_head,
+)
 from zoo.trees.forest import Forest
 
 
@@ -45,8 +51,7 @@ class ForestPolicy(ArrayPolicy):
 
     def act(self, observations: Any, deterministic: bool) -> np.ndarray:
         outputs = self.forest.predict(self.features(observations))
-        samples = self.head.mode(outputs) if deterministic else self.head.sample(outputs, self.rng)
-        return self.head.to_env(samples)
+        return env_actions(self.head, outputs, None if deterministic else self.rng)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         state = self.forest.state_dict()

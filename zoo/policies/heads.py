@@ -41,9 +41,11 @@ class CategoricalHead:
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return np.asarray(argmax_by_group(outputs, self.bounds))
 
-    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        noisy = self.logits(outputs) + rng.gumbel(size=outputs.shape).astype(np.float32)
-        return self.mode(noisy)
+    def noise(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.gumbel(size=(n_rows, self.n_outputs)).astype(np.float32)
+
+    def sample(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.mode(self.logits(outputs) + noise)
 
     def derivatives(self, outputs: np.ndarray, samples: np.ndarray) -> Derivatives:
         return categorical_derivatives(self.logits(outputs), samples, self.bounds)
@@ -82,9 +84,11 @@ class GaussianHead:
     def mode(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
 
-    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def noise(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((n_rows, self.n_outputs), np.float32)
+
+    def sample(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Unclipped, so that its probability is the Gaussian's."""
-        noise = rng.standard_normal(outputs.shape, np.float32)
         return np.asarray(outputs + self.output_scale * noise)
 
     def derivatives(self, outputs: np.ndarray, samples: np.ndarray) -> Derivatives:
@@ -106,6 +110,15 @@ def make_head(
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return CategoricalHead(space)
     raise ZooError(f"unsupported action space {space}")
+
+
+def env_actions(
+    head: CategoricalHead | GaussianHead, outputs: np.ndarray, rng: np.random.Generator | None
+) -> np.ndarray:
+    """The likeliest actions, or sampled ones if there is a generator."""
+    if rng is None:
+        return head.to_env(head.mode(outputs))
+    return head.to_env(head.sample(outputs, head.noise(len(outputs), rng)))
 
 
 def _check_width(n_outputs: float) -> None:

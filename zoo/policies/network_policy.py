@@ -20,7 +20,7 @@ from torch import distributions, nn
 
 from zoo.errors import ZooError
 from zoo.policies.array_policy import ArrayPolicy
-from zoo.policies.heads import GaussianHead, make_head
+from zoo.policies.heads import GaussianHead, env_actions, make_head
 
 _NUMPY_ACTIVATIONS: dict[type, Callable[[np.ndarray], np.ndarray]] = {
     nn.Tanh: np.tanh,
@@ -167,8 +167,7 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
 
     def act(self, observations: Any, deterministic: bool) -> np.ndarray:
         outputs = self.output_function()(self.features(observations))
-        samples = self.head.mode(outputs) if deterministic else self.head.sample(outputs, self.rng)
-        return self.head.to_env(samples)
+        return env_actions(self.head, outputs, None if deterministic else self.rng)
 
     @torch.no_grad()
     def _torch_forward(self, features: np.ndarray) -> np.ndarray:

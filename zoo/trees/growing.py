@@ -21,6 +21,7 @@ class TreeOptions(NamedTuple):
     feature_fraction: float = 1.0
     l2: float = 0.0
     sign: bool = False  # leaves keep only their sign
+    parent_weight: float = 0.0  # above 0, it takes the place of `l2` in the leaves
 
 
 class Tree(NamedTuple):
@@ -67,10 +68,14 @@ def fit_leaves(
         values = np.sign(sums)
     elif options.criterion in ("sum", "balanced_sum"):
         values = sums / len(gradients)
-    elif hessians is None:
-        values = sums / (counts[:, None] + (options.l2 + 1e-12))
     else:
-        values = sums / (_sum_by_node(leaf_of_row, hessians, options.depth)[0] + options.l2 + 1e-12)
+        curvatures = counts[:, None]
+        if hessians is not None:
+            curvatures = _sum_by_node(leaf_of_row, hessians, options.depth)[0]
+        if options.parent_weight:
+            values = _drawn_to_parents(sums, curvatures, float(options.parent_weight))
+        else:
+            values = sums / (curvatures + (options.l2 + 1e-12))
     return _inherit_if_small(values, counts, options.minleaf, float(options.minleaf_fraction))
 
 
@@ -139,6 +144,15 @@ def _sum_by_node(
         for output in range(values.shape[1]):
             sums[child // 2, output] += sums[child, output]
     return sums, counts
+
+
+@kernel
+def _drawn_to_parents(sums: np.ndarray, curvatures: np.ndarray, weight: float) -> np.ndarray:
+    """(G + weight * the parent's value) / (H + weight), from the root down."""
+    values = np.zeros(sums.shape)
+    for node in range(1, len(sums)):
+        values[node] = (sums[node] + weight * values[node // 2]) / (curvatures[node] + weight)
+    return values
 
 
 @kernel
