@@ -4,9 +4,9 @@ default:
   n_timesteps: 1e6
   n_envs: 16
 
-atari_ram: &atari
-  policy: MlpPolicy
-  n_timesteps: 1e6
+atari: &atari
+  policy: CnnPolicy
+  n_timesteps: 3e6
   n_envs: 64
   frame_stack: 2
   n_steps: 64
@@ -22,10 +22,16 @@ atari_ram: &atari
   l2: 60
   n_pairs: 32
 
-atari:
+atari_ram:
   <<: *atari
-  policy: CnnPolicy
-  n_timesteps: 3e6
+  policy: MlpPolicy
+  n_timesteps: 1e6
+  env_wrapper:
+    - stable_baselines3.common.atari_wrappers.AtariWrapper: {clip_reward: false}
+  gamma: 0.996
+  reward_power: 0.5
+  noise_hold: lin_0.7
+  parent_weight: 250
 
 mujoco:
   policy: MlpPolicy
