@@ -9,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import zoo
 
@@ -33,7 +35,13 @@ QUICK = {
     "hireps": {"population": 8, "n_starts": 4},
     "a2c": {"n_steps": 16, **SMALL},
     "dqn": {"train_freq": 8, "buffer_size": 1000, **SMALL},
-    "sac": {"train_freq": 4, "batch_size": 32, "ent_coef": 0.05, **SMALL},
+    "sac": {
+        "train_freq": 4,
+        "batch_size": 32,
+        "ent_coef": 0.05,
+        "learning_rate": 0.01,
+        "policy_kwargs": {"net_arch": [64]},
+    },
     "trpo": {"n_steps": 64, "n_critic_updates": 1, "target_kl": 0.1, **SMALL},
     "ars": {"n_delta": 8, "delta_std": 0.3, "zero_policy": False},
 }
@@ -62,6 +70,13 @@ def build(algo, env=None, policy="MlpPolicy", **options):
     env = env or ("Pendulum-v1" if algo == "sac" else "CartPole-v1")
     env = zoo.make_env(env, 4, n_processes=1) if isinstance(env, str) else env
     return zoo.get_algorithm(algo)(policy, env, **{"seed": 0} | QUICK[algo] | options)
+
+
+def score(model, env, n_episodes=20):
+    """The mean return on the same episodes every time."""
+    env = zoo.make_env(env) if isinstance(env, str) else DummyVecEnv([lambda: env])
+    env.seed(0)
+    return evaluate_policy(model, env, n_episodes, warn=False)[0]
 
 
 def assert_same_parameters(one, other):

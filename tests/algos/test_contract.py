@@ -6,10 +6,9 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
-from quick import assert_same_parameters, build, cue_for
+from quick import assert_same_parameters, build, cue_for, score
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import zoo
@@ -28,7 +27,7 @@ ENV_OF_ENTRY = {
 
 def test_learns_a_toy_env(algo):
     model = build(algo, cue_for(algo)).learn(3000)
-    assert evaluate_policy(model, zoo.make_env(cue_for(algo)), 20)[0] > 0.9
+    assert score(model, cue_for(algo)) > 0.9
 
 
 def test_repeats_exactly_under_a_seed(algo):

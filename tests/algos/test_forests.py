@@ -1,18 +1,13 @@
 import gymnasium
 import numpy as np
 import pytest
-from quick import build
-from stable_baselines3.common.evaluation import evaluate_policy
+from quick import build, score
 from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
 
 import zoo
 from zoo.algos.rollout import Rollout
 from zoo.errors import NonFiniteError
-
-
-def score(model, env):
-    return evaluate_policy(model, env, 20, warn=False)[0]
 
 
 @pytest.mark.parametrize("name", OBSERVATIONS)
@@ -87,7 +82,7 @@ def test_the_score_holds_under_a_small_tree_budget():
     model = build("forest_ppo", max_trees=64, max_critic_trees=32).learn(30_000)
     assert len(model.policy.forest) <= 64
     assert len(model.critic.forest) <= 32
-    assert evaluate_policy(model, zoo.make_env("CartPole-v1", 5), 5)[0] > 300
+    assert score(model, "CartPole-v1", 5) > 300
 
 
 def test_cached_outputs_stay_those_of_the_forest():

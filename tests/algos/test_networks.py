@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from quick import build
-from stable_baselines3.common.evaluation import evaluate_policy
+from quick import build, score
 from toy_envs import ACTIONS, OBSERVATIONS, Cue
 
 import zoo
@@ -27,15 +26,16 @@ def weights(model):
 
 @pytest.mark.parametrize("algo", NETWORKS)
 def test_box_actions_are_learned(algo):
-    model = build(algo, "BoxCue-v0", learning_rate="lin_0.01").learn(6000)
-    assert evaluate_policy(model, zoo.make_env("BoxCue-v0"), 20)[0] > 0.9
+    batch = {} if algo == "reinforce" else {"n_steps": 16}
+    model = build(algo, "BoxCue-v0", learning_rate="lin_0.02", **batch).learn(8000)
+    assert score(model, "BoxCue-v0") > 0.9
 
 
 @pytest.mark.parametrize("name", ["offset_discrete", "multi_discrete", "multi_binary"])
 def test_other_actions_are_learned(name):
     env = Cue(action_space=ACTIONS[name][0], best=ACTIONS[name][1])
     model = build("vpg", env, ent_coef=0.2).learn(1500)
-    assert evaluate_policy(model, env, 20, warn=False)[0] == 1
+    assert score(model, env) == 1
 
 
 @pytest.mark.parametrize("algo", ["acer", "critic_aware_ac"])
@@ -106,6 +106,7 @@ def test_an_endless_trust_region_is_none():
 
 
 def test_duelling_advantages_average_zero_whatever_is_added_to_them():
+    torch.manual_seed(0)
     critic = DuellingCritic(NetworkPolicy(spaces.Box(0, 1, (2,)), spaces.Box(-1, 1, (1,))))
     critic.advantage[-1].bias.data += 5
     states, draws = torch.rand(3, 2), torch.randn(4, 3, 1)

@@ -2,8 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from quick import build
-from stable_baselines3.common.evaluation import evaluate_policy
+from quick import build, score
 
 import zoo
 from zoo.policies.bases import make_basis
@@ -53,7 +52,7 @@ def test_the_covariance_cannot_collapse(options):
 @pytest.mark.parametrize("feature_map", ["identity", "polynomial", "joint_angle", "rbf"])
 def test_every_feature_map_learns_box_actions(algo, feature_map):
     model = build(algo, "BoxCue-v0", feature_map=feature_map, degree=2, std_init=0.3).learn(1500)
-    assert evaluate_policy(model, zoo.make_env("BoxCue-v0"), 20)[0] > 0.9
+    assert score(model, "BoxCue-v0") > 0.9
 
 
 def test_feature_maps_worked_values():
