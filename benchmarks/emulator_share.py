@@ -10,40 +10,16 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from functools import cache
 
-import ale_py
 import numpy as np
 import psutil
 
+from benchmarks.timing import emulator_steps_per_second
 from zoo.cli.arguments import whole_number
 from zoo.kernels import get_num_threads
 
 COMMAND = "train.py --algo forest_ppo --env Breakout-ramNoFrameskip-v4 -f logs/emulator_share"
 BARE_SECONDS, SECONDS_BETWEEN = 0.7, 20
-
-
-@cache
-def emulator():
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    ale = ale_py.ALEInterface()
-    ale.setInt("frame_skip", 4)
-    ale.setFloat("repeat_action_probability", 0)
-    ale.loadROM(ale_py.roms.get_rom_path("breakout"))
-    return ale
-
-
-def bare_steps_per_second(seed):
-    ale, steps, seconds = emulator(), 0, 0
-    actions, rng = ale.getMinimalActionSet(), np.random.default_rng(seed)
-    while seconds < BARE_SECONDS:
-        action, started = actions[rng.integers(len(actions))], time.perf_counter()
-        ale.act(action)
-        ale.getRAM()
-        steps, seconds = steps + 1, seconds + time.perf_counter() - started
-        if ale.game_over():
-            ale.reset_game()  # off the clock: random play resets far more often than an agent does
-    return steps / seconds
 
 
 def main():
@@ -60,7 +36,9 @@ def main():
             with suppress(psutil.NoSuchProcess):
                 for each in tree:
                     each.suspend()
-            bare.append(sum(pool.map(bare_steps_per_second, range(get_num_threads()))))
+            bare.append(
+                sum(pool.map(emulator_steps_per_second, [BARE_SECONDS] * get_num_threads()))
+            )
             with suppress(psutil.NoSuchProcess):
                 for each in tree:
                     each.resume()

@@ -1,4 +1,7 @@
-"""Ten million steps of Breakout: does the cost of a step grow with the forest?"""
+"""Ten million steps of Breakout: does the cost of a step grow with the forest?
+
+A machine's speed drifts over an hour, so the bare emulator is timed all along, off the clock.
+"""
 
 import argparse
 import time
@@ -6,9 +9,30 @@ import time
 import numpy as np
 
 import zoo
+from benchmarks.timing import emulator_steps_per_second
 from zoo.cli.arguments import whole_number
 from zoo.experiment.callbacks import Every
 from zoo.experiment.threads import use_threads
+
+STEPS_BETWEEN_PROBES, PROBE_SECONDS = 5000, 0.02
+
+
+class Stopwatch:
+    """Laps of training, each with the bare emulator's seconds per step during it."""
+
+    def __init__(self):
+        self._started, self._bare = time.perf_counter(), []
+
+    def probe(self):
+        started = time.perf_counter()
+        self._bare.append(1 / emulator_steps_per_second(PROBE_SECONDS))
+        self._started += time.perf_counter() - started
+
+    def lap(self):
+        self.probe()
+        lap = (time.perf_counter() - self._started, np.mean(self._bare))
+        self._started, self._bare = time.perf_counter(), []
+        return lap
 
 
 def main():
@@ -18,16 +42,16 @@ def main():
     parser.add_argument("--num-threads", type=int, default=-1)
     args = parser.parse_args()
     use_threads(args.num_threads)
-    marks = [(time.perf_counter(), time.process_time())]
+    watch, costs = Stopwatch(), []
 
     def report():
-        marks.append((time.perf_counter(), time.process_time()))
-        wall, cpu = np.subtract(marks[-1], marks[-2])
+        seconds, bare = watch.lap()
+        costs.append((seconds, seconds / (bare * args.n / 10)))
         model = tenth.model
         score = np.mean([episode["r"] for episode in model.ep_info_buffer])
         print(
-            f"{model.num_timesteps:>12,} steps: {wall:.0f} s ({cpu:.0f} s of CPU in the main "
-            f"process), {len(model.policy.forest)} trees, score {score:.1f}",
+            f"{model.num_timesteps:>12,} steps: {seconds:.0f} s, {costs[-1][1]:.2f} times one "
+            f"bare emulator's, {len(model.policy.forest)} trees, score {score:.1f}",
             flush=True,
         )
 
@@ -35,10 +59,10 @@ def main():
     config = zoo.load_config(
         "forest_ppo", "Breakout-ramNoFrameskip-v4", n_timesteps=args.n, seed=args.seed
     )
-    zoo.train(config, zoo.TrainingOptions("logs/long_run", eval_freq=0, verbose=0), [tenth])
-    durations = np.diff(marks, axis=0)
-    wall, cpu = durations[-1] / durations[0]
-    print(f"Last tenth / first tenth: {wall:.2f} by the clock, {cpu:.2f} in CPU time")
+    options = zoo.TrainingOptions("logs/long_run", eval_freq=0, verbose=0)
+    zoo.train(config, options, [Every(STEPS_BETWEEN_PROBES, watch.probe), tenth])
+    clock, relative = np.divide(costs[-1], costs[0])
+    print(f"Last tenth / first tenth: {clock:.2f} by the clock, {relative:.2f} beside the emulator")
 
 
 if __name__ == "__main__":

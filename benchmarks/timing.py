@@ -4,7 +4,10 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 
+import ale_py
+import numpy as np
 import psutil
 
 
@@ -55,3 +58,27 @@ def bare_steps_per_second(recipe, n_steps=5000):
                 env.reset()
 
     return n_steps / best_seconds(play)
+
+
+@cache
+def _breakout():
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.setInt("frame_skip", 4)
+    ale.setFloat("repeat_action_probability", 0)
+    ale.loadROM(ale_py.roms.get_rom_path("breakout"))
+    return ale, np.random.default_rng(0)
+
+
+def emulator_steps_per_second(for_seconds):
+    """Random play of Breakout on one core, with nothing but `act` and `getRAM`."""
+    (ale, rng), steps, seconds = _breakout(), 0, 0
+    actions = ale.getMinimalActionSet()
+    while seconds < for_seconds:
+        action, started = actions[rng.integers(len(actions))], time.perf_counter()
+        ale.act(action)
+        ale.getRAM()
+        steps, seconds = steps + 1, seconds + time.perf_counter() - started
+        if ale.game_over():
+            ale.reset_game()  # off the clock: random play resets far more often than an agent does
+    return steps / seconds
