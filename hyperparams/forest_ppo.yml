@@ -28,10 +28,14 @@ atari_ram:
   n_timesteps: 1e6
   env_wrapper:
     - stable_baselines3.common.atari_wrappers.AtariWrapper: {clip_reward: false}
-  gamma: 0.996
+  gamma: 0.997
+  gae_lambda: 0.88
   reward_power: 0.5
   noise_hold: lin_0.7
-  parent_weight: 250
+  step_size: lin_1.2
+  parent_weight: 600
+  valstep: 0.25
+  max_critic_trees: 2048
 
 mujoco:
   policy: MlpPolicy
