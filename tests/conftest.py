@@ -1,5 +1,7 @@
 import os
+import random
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +21,13 @@ for name in ("DISPLAY", "WAYLAND_DISPLAY"):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_drawn_seeds(monkeypatch):
+    """Runs with no seed still get different ones, but the same each time a test is run."""
+    source = SimpleNamespace(randbelow=random.Random(0).randrange)
+    monkeypatch.setattr("zoo.experiment.config.secrets", source)
 
 
 @pytest.fixture

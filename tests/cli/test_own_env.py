@@ -54,9 +54,9 @@ def test_every_command(cli):
     cli(f"train --algo forest_ppo {MINE} -n 2000")
     cli("train --resume logs/forest_ppo/my-Corridor-v0_1 -n 4000 --gym-packages corridor")
     assert "Mean reward: 1.00" in cli(f"enjoy {MINE} -n 30")
-    # The goal is constant within an episode, and decides everything.
     report = cli(f"explain {MINE}")
-    assert "goal==" in report.split("alone and in pairs")[1].splitlines()[1]
+    # After the first step the place tells the goal too, so either may come first.
+    assert "goal==" in "".join(report.split("alone and in pairs")[1].splitlines()[1:3])
     assert re.search(r"(If |and) goal[=!]=\d\n", report)
     for command in (
         "record_video -n 5 -o a.mp4",
