@@ -27,7 +27,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def _repeatable_drawn_seeds(monkeypatch):
     """Runs with no seed still get different ones, but the same each time a test is run."""
     source = SimpleNamespace(randbelow=random.Random(0).randrange)
-    monkeypatch.setattr("zoo.experiment.config.secrets", source)
+    monkeypatch.setattr("zoo.config.resolving.secrets", source)
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ ENVIRON = os.environ | {
     "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}",
     "PYTHONUNBUFFERED": "1",
 }
+LEARNERS = [name for name in zoo.ALGORITHMS if name != "tree"]  # a tree is distilled
 SMALL = {"learning_rate": 0.02, "policy_kwargs": {"net_arch": [16]}}
 QUICK = {
     "ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
@@ -33,6 +34,7 @@ QUICK = {
     "vpg": {"n_steps": 32, "n_critic_updates": 2, **SMALL},
     "power": {"population": 8, "n_starts": 2},
     "hireps": {"population": 8, "n_starts": 4},
+    "maskable_ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
     "a2c": {"n_steps": 16, **SMALL},
     "dqn": {"train_freq": 8, "buffer_size": 1000, **SMALL},
     "sac": {

@@ -91,6 +91,12 @@ class Doubled(gymnasium.RewardWrapper):
         return 2 * reward
 
 
+class Noted(gymnasium.Wrapper):
+    def __init__(self, env, note):
+        super().__init__(env)
+        self.note = note
+
+
 def dict_cue():
     space = spaces.Dict(colour=spaces.Discrete(3), noise=UNIT)
     shown = [{"colour": colour, "noise": np.zeros(1, np.float32)} for colour in (0, 2)]
@@ -138,3 +144,4 @@ gymnasium.register("Endless-v0", Constant)
 gymnasium.register("Counter-v0", Counter)
 gymnasium.register("Unbounded-v0", lambda: Cue(action_space=spaces.Box(-np.inf, np.inf, (1,))))
 gymnasium.register("Offset-v0", lambda: Cue(action_space=spaces.Discrete(2, start=1)))
+gymnasium.register("Worded-v0", lambda: Cue(spaces.Dict(a=spaces.Tuple([spaces.Text(3)]))))

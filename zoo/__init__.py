@@ -15,23 +15,30 @@ __version__ = "0.2.0"
 _FUNCTIONS = {
     "EnvRecipe": "zoo.envs.recipe",
     "make_env": "zoo.envs.building",
-    "load_model": "zoo.algos.saving",
-    "load_config": "zoo.experiment.config",
+    "load_model": "zoo.learning.saving",
+    "load_config": "zoo.config.resolving",
     "train": "zoo.experiment.training",
     "TrainingOptions": "zoo.experiment.session",
     "resume": "zoo.experiment.resuming",
+    "distill": "zoo.experiment.distilling",
     "tune": "zoo.tuning.study",
     "TuningOptions": "zoo.tuning.trials",
     "compare": "zoo.reports.comparing",
     "plot": "zoo.reports.summary",
     "record_video": "zoo.reports.video",
     "explain": "zoo.reports.explaining",
+    "why": "zoo.reports.reasons",
+    "shrink": "zoo.export.shrinking",
     "write_explanation": "zoo.reports.explanation_files",
     "export_onnx": "zoo.export.onnx_graph",
     "export_c": "zoo.export.c_source",
+    "export_python": "zoo.export.python_source",
     "push_to_hub": "zoo.hub.pushing",
     "load_from_hub": "zoo.hub.pulling",
-    "find_model": "zoo.experiment.runs",
+    "find_model": "zoo.experiment.finding",
+    "ZooAlgorithm": "zoo.learning.loop",
+    "ForestAlgorithm": "zoo.algos.forests.base",
+    "NetworkAlgorithm": "zoo.algos.networks.base",
     "load_agent": "zoo.experiment.agents",
 }
 _CLASSES = {str(target).rpartition(":")[2]: name for name, target in ALGORITHMS.items()}
@@ -40,6 +47,10 @@ __all__ = ["ALGORITHMS", "ZooError", "get_algorithm", "register_algorithm"]
 __all__ += [*_FUNCTIONS, *_CLASSES]
 
 register_ram_ids()
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])
 
 
 def __getattr__(name: str) -> Any:

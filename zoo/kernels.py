@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 # Waking a thread costs about as much as this many inner-loop iterations.
 _MIN_WORK_PER_THREAD = 150_000
 
-_n_threads: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_n_threads: int | None = None
 _this_thread = threading.local()
 
 
@@ -38,12 +38,20 @@ def set_num_threads(n_threads: int) -> None:
 
 
 def get_num_threads() -> int:
-    return _n_threads
+    return _n_threads or _available_cores()
+
+
+@cache
+def _available_cores() -> int:
+    """A container may see all of its host's cores, and have a quota for only a few."""
+    from joblib import cpu_count  # slow to import, and workers never ask
+
+    return int(min(cpu_count(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_n_threads, thread_name_prefix="trees")
+    return ThreadPoolExecutor(get_num_threads(), thread_name_prefix="trees")
 
 
 if hasattr(os, "register_at_fork"):
@@ -62,7 +70,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 def run_sliced(function: Callable[..., None], n_items: int, work_per_item: int, *args: Any) -> None:
     """Call `function(start, stop, *args)` on slices that cover `range(n_items)`."""
-    n_threads = _n_threads if getattr(_this_thread, "alone", lambda: True)() else _n_threads // 2
+    n_threads = get_num_threads() // (1 if getattr(_this_thread, "alone", lambda: True)() else 2)
     n_slices = min(n_threads, n_items, n_items * work_per_item // _MIN_WORK_PER_THREAD)
     if n_slices <= 1:
         function(0, n_items, *args)
@@ -79,7 +87,7 @@ def run_both(first: Callable[[], None], second: Callable[[], None], work: int) -
 
     One job's serial stretches then overlap with the other's kernels.
     """
-    if _n_threads == 1 or work < _MIN_WORK_PER_THREAD:
+    if get_num_threads() == 1 or work < _MIN_WORK_PER_THREAD:
         first()
         second()
         return

@@ -6,18 +6,18 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
-from quick import assert_same_parameters, build, cue_for, score
+from quick import LEARNERS, assert_same_parameters, build, cue_for, score
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import zoo
-from zoo.algos.base import ZooAlgorithm
-from zoo.experiment.config import config_from_entry
-from zoo.experiment.config_files import read_hyperparams, shipped_folder
+from zoo.config.files import read_hyperparams, shipped_folder
+from zoo.config.resolving import config_from_entry
 from zoo.experiment.training import TrainingOptions, build_model
+from zoo.learning.loop import ZooAlgorithm
 
-pytestmark = pytest.mark.parametrize("algo", zoo.ALGORITHMS)
+pytestmark = pytest.mark.parametrize("algo", LEARNERS)
 ENV_OF_ENTRY = {
     "atari": "PongNoFrameskip-v4",
     "atari_ram": "Pong-ramNoFrameskip-v4",

@@ -6,7 +6,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
 
 import zoo
-from zoo.algos.rollout import Rollout
+from zoo.learning.batch import Batch
 from zoo.errors import NonFiniteError
 
 
@@ -43,7 +43,7 @@ def test_the_critic_values_rewards_raised_to_their_power():
 
 def test_held_noise_repeats_actions_and_keeps_their_odds():
     options = {"noise_hold": 0.8, "step_size": 0, "n_steps": 4000}
-    actions = build("forest_ppo", Cue(), **options).learn(1).recent.actions.ravel()
+    actions = build("forest_ppo", Cue(), **options).learn(1).recent["actions"].ravel()
     assert np.mean(actions[1:] == actions[:-1]) == pytest.approx(0.8 + 0.2 / 2, abs=0.02)
     assert actions.mean() == pytest.approx(0.5, abs=0.07)
     with pytest.raises(zoo.ZooError, match="noise_hold must be below 1"):
@@ -88,24 +88,28 @@ def test_the_score_holds_under_a_small_tree_budget():
 def test_cached_outputs_stay_those_of_the_forest():
     model = build("forest_ppo", "Pendulum-v1", max_trees=16, reweight_step=0.5).learn(3000)
     recent = model.recent
-    expected = model.policy.forest.predict(recent.features.reshape(-1, 3))
-    np.testing.assert_allclose(recent.outputs.reshape(-1, 1), expected, atol=1e-4)
+    expected = model.policy.forest.predict(recent.rows("features"))
+    np.testing.assert_allclose(recent.rows("outputs"), expected, atol=1e-4)
 
 
-def test_replay_keeps_each_time_out_with_its_step():
-    def rollout(first):
+def test_a_window_keeps_each_time_out_with_its_step():
+    def batch(first):
         steps = np.arange(first, first + 3.0).reshape(3, 1)
-        truncated = steps % 2 == 0
-        copies = [steps.copy() for _ in range(6)]
-        return Rollout(*copies, truncated, steps[truncated] + 0.5, steps[-1:])
+        columns = {"x": steps.copy(), "rewards": steps, "truncated": steps % 2 == 0}
+        return Batch(columns, {"x": steps[-1] + 1}, {"x": steps[steps % 2 == 0] + 0.5})
 
-    joined = rollout(3).after(rollout(0), 5)
-    assert joined.rewards.ravel().tolist() == [1, 2, 3, 4, 5]
-    assert joined.timed_out_at.tolist() == [2.5, 4.5]
-    assert joined.last_features.tolist() == [[5]]
-    joined = rollout(6).after(joined, 5)
-    assert joined.rewards.ravel().tolist() == [4, 5, 6, 7, 8]
-    assert joined.timed_out_at.tolist() == [4.5, 6.5, 8.5]
+    joined = batch(3).after(batch(0), 5)
+    assert joined["rewards"].ravel().tolist() == [1, 2, 3, 4, 5]
+    assert joined.with_successors(joined.every_state("x"))[1].ravel().tolist() == [
+        2,
+        2.5,
+        4,
+        4.5,
+        6,
+    ]
+    joined = batch(6).after(joined, 5)
+    assert joined["rewards"].ravel().tolist() == [4, 5, 6, 7, 8]
+    assert joined.timed_out["x"].tolist() == [4.5, 6.5, 8.5]
 
 
 def test_greedy_clone_ranks_whole_episodes_across_batches():
@@ -114,7 +118,9 @@ def test_greedy_clone_ranks_whole_episodes_across_batches():
 
     def returns(rewards, ends):
         rewards, ends = np.array(rewards, float)[:, None], np.array(ends, bool)[:, None]
-        found = model._episode_returns(Rollout(*[rewards] * 5, ends, ends, None, None))
+        found = model._episode_returns(
+            Batch({"rewards": rewards, "terminated": ends, "truncated": ends}, {}, {})
+        )
         return [each.tolist() for each in found]
 
     assert returns([1, 2, 4, 8], [0, 1, 0, 0]) == [[3, 3, 12, 12], [True, True, False, False]]

@@ -6,8 +6,7 @@ from quick import build, score
 from toy_envs import ACTIONS, OBSERVATIONS, Cue
 
 import zoo
-from zoo.algos.acer import DuellingCritic
-from zoo.algos.transition_replay import as_records
+from zoo.algos.networks.acer import DuellingCritic
 from zoo.errors import NonFiniteError
 from zoo.policies.network_policy import NetworkPolicy
 
@@ -16,7 +15,7 @@ ZERO = torch.zeros(1, 1)
 
 
 def collect(model):
-    model._callback = model._setup_learn(1)[1]
+    model._setup_learn(1)
     return model._collect()
 
 
@@ -118,13 +117,16 @@ def test_critic_aware_losses_equal_a_loop_over_samples(rng):
     model = build("critic_aware_ac", temperature=2, anchor_coef=0.3, ent_coef=0.1).learn(400)
     batch = model.replay_buffer.sample(20, rng)
     value_terms, policy_terms = [], []
-    for step in batch:
-        seen, after = (torch.tensor(step[name])[None] for name in ("observation", "next_frame"))
+    for row in range(20):
+        step = {name: column[0, row] for name, column in batch.steps.items()}
+        seen, after = (
+            torch.tensor(x)[None] for x in (step["features"], batch.last["features"][row])
+        )
         pi, old = (each(seen).softmax(1)[0] for each in (model.policy, model._old_policy))
-        action, mu = step["action"][0], float(np.exp(step["log_prob"]))
+        action, mu = step["actions"][0], float(np.exp(step["log_probs"]))
         discount = 0 if step["terminated"] else model.gamma
         error, stale = (
-            float(step["reward"]) + discount * critic(after) - model.critic(seen)
+            float(step["rewards"]) + discount * critic(after) - model.critic(seen)
             for critic in (model.critic, model._old_critic)
         )
         value_terms.append(min(1, old[action] / mu) * stale**2)
@@ -162,11 +164,10 @@ def test_store_ratio_and_decay():
 def test_greedy_episodes_are_whole_and_stored_as_certain():
     model = build("critic_aware_ac", "Constant-v0", greedy_ratio=0.5, n_steps=100)
     rollout = collect(model)
-    is_certain = rollout.log_probs == 0
+    is_certain = rollout["log_probs"] == 0
     by_episode = is_certain.reshape(10, 10, 4).mean(axis=1)
     assert set(by_episode.ravel()) == {0, 1}
-    assert (rollout.actions[..., 0] == rollout.outputs.argmax(axis=2))[is_certain].all()
-    assert len(as_records(rollout, rollout.rewards, model.replay_buffer.stacking)) == 400
+    assert (rollout["actions"][..., 0] == rollout["outputs"].argmax(axis=2))[is_certain].all()
 
 
 def test_reinforce_follows_each_envs_quota_of_whole_episodes():
@@ -174,12 +175,12 @@ def test_reinforce_follows_each_envs_quota_of_whole_episodes():
     model = build("reinforce", n_episodes=8, learning_rate=1, max_grad_norm=0, policy_kwargs=kwargs)
     rollout, returns, log_probs = collect(model), [], []
     for env in range(4):
-        ends = np.flatnonzero(rollout.terminated[:, env])[:2]
+        ends = np.flatnonzero(rollout["terminated"][:, env])[:2]
         for step in range(ends[-1] + 1):
             steps_left = ends[ends >= step][0] - step + 1
             returns.append(sum(0.99**k for k in range(steps_left)))
-            logits = model.policy(torch.tensor(rollout.features[step, env])[None])
-            log_probs.append(logits.log_softmax(1)[0, rollout.actions[step, env, 0]])
+            logits = model.policy(torch.tensor(rollout["features"][step, env])[None])
+            log_probs.append(logits.log_softmax(1)[0, rollout["actions"][step, env, 0]])
     advantages = torch.tensor((returns - np.mean(returns)) / np.std(returns))
     ascent = torch.autograd.grad(
         (advantages * torch.stack(log_probs)).mean(), list(model.policy.parameters())

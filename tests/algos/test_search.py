@@ -20,7 +20,7 @@ class TwoPeaks(gymnasium.Env):
 
 
 def collect(model):
-    model._callback = model._setup_learn(1)[1]
+    model._setup_learn(1)
     return model._collect()
 
 

@@ -147,7 +147,7 @@ def test_a_nan_stops_the_run_and_keeps_the_model(cli):
         ("train --eval-env-kwargs gravty:3", "gravty"),
         ("train --env Pendulum-v1 --algo greedy_clone", "does not support Box"),
         ("train --env Unbounded-v0 --algo forest_ppo", "finite bounds"),
-        ("train --env Blackjack-v1", "unsupported observation space Tuple"),
+        ("train --env Worded-v0", "unsupported observation space Text"),
         ("train --gym-packages nowhere", "cannot import 'nowhere'"),
         ("train --device abacus", "abacus"),
         ("train -c missing.yml", "cannot read missing.yml"),

@@ -1,16 +1,15 @@
-import multiprocessing
-import os
 from functools import partial
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from zoo import EnvRecipe, make_env
 from zoo.envs.batched import BatchedVecEnv
-from zoo.envs.shard import WorkerError
+from zoo.envs.remote import WorkerError
 from zoo.errors import NonFiniteError
 
 
@@ -27,6 +26,7 @@ def test_it_behaves_as_sb3s_own(rng, n_processes):
 
 
 def test_attributes_and_methods_reach_every_process():
+    children = psutil.Process().children()
     env = make_env("CartPole-v1", 4, n_processes=2)
     env.set_attr("label", "x", [3, 0])
     assert env.get_attr("label", [0, -1]) == ["x", "x"]
@@ -35,7 +35,7 @@ def test_attributes_and_methods_reach_every_process():
     with pytest.raises(AttributeError):
         env.get_attr("label", 2)
     env.close()
-    assert not multiprocessing.active_children()
+    assert set(psutil.Process().children()) <= set(children)
 
 
 def test_reused_buffers_do_not_corrupt_results():
@@ -58,9 +58,10 @@ def test_a_workers_own_error_is_shown():
 
 
 def test_a_dead_worker_is_reported():
+    children = set(psutil.Process().children())
     env = make_env("CartPole-v1", 2, n_processes=2)
     env.reset()
-    os.kill(multiprocessing.active_children()[0].pid, 9)
+    (set(psutil.Process().children()) - children).pop().kill()
     with pytest.raises(WorkerError, match="worker died"):
         env.step(np.zeros(2, int))
     env.close()

@@ -118,9 +118,9 @@ def test_quick_envs_stay_in_one_process():
     assert make_env("Constant-v0", 2).n_processes == 1
 
 
-def test_an_id_cannot_import_a_module():
+def test_the_id_in_a_recipe_cannot_import_a_module():
     with pytest.raises(ZooError, match="--gym-packages this"):
-        make_env("this:Env-v0")
+        make_env(EnvRecipe(env_id="this:Env-v0"))
     assert "this" not in sys.modules
 
 

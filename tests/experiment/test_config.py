@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
 from toy_envs import Doubled
 
 from zoo import ZooError, load_config
-from zoo.experiment.literals import parse_assignments, parse_value
+from zoo.config.literals import parse_assignments, parse_value
 
 CLEAN = """\
 # Réglages

@@ -20,9 +20,9 @@ from stable_baselines3.common.monitor import load_results
 
 import zoo
 from zoo import kernels
-from zoo.envs.shard import WorkerError
+from zoo.config.files import read_hyperparams
+from zoo.envs.remote import WorkerError
 from zoo.experiment import checkpoints
-from zoo.experiment.config_files import read_hyperparams
 
 FORK = multiprocessing.get_context("fork")
 QUIET = zoo.TrainingOptions(verbose=0, eval_freq=0, n_processes=1)

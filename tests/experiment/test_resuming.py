@@ -4,15 +4,15 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from quick import QUICK, assert_same_parameters
+from quick import LEARNERS, QUICK, assert_same_parameters
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import load_results
 
 import zoo
-from zoo.algos.base import ZooAlgorithm
 from zoo.experiment import checkpoints
+from zoo.learning.loop import ZooAlgorithm
 
-OURS = [name for name in zoo.ALGORITHMS if issubclass(zoo.get_algorithm(name), ZooAlgorithm)]
+OURS = [name for name in LEARNERS if issubclass(zoo.get_algorithm(name), ZooAlgorithm)]
 
 
 class At(BaseCallback):

@@ -142,7 +142,7 @@ def test_c_acts_as_the_agent_does(algo, env_id, settings, tmp_path):
 
 def test_the_command_names_what_it_cannot_do(cli):
     assert "Exported" in cli("export --env CartPole-v1 -o 'my agent.c'")
-    assert "void zoo_act" in Path("my agent.c").read_text()
+    assert "int zoo_act" in Path("my agent.c").read_text()
     assert "--format" in cli("export -o agent.bin", status=2)
     cli("train --algo vpg -n 10")
     assert "only forests" in cli("export -o agent.c", status=2)

@@ -16,7 +16,7 @@ import stable_baselines3
 import yaml
 from huggingface_hub import ModelCard, constants, hf_api
 from loopback_hub import READ_ONLY_TOKEN, TOKEN, Hub
-from quick import ENVIRON, QUICK, cue_for
+from quick import ENVIRON, LEARNERS, QUICK, cue_for
 
 import zoo
 
@@ -61,7 +61,7 @@ def everything_in(files):
     return content
 
 
-@pytest.mark.parametrize("algo", zoo.ALGORITHMS)
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_every_algorithm_comes_back_the_same(algo, repos, monkeypatch):
     monkeypatch.setattr("zoo.hub.pushing.draw_curves", lambda *_: False)  # slow, and tested below
     env_id, settings = cue_for(algo), QUICK[algo] | {"normalize": True}
@@ -153,12 +153,50 @@ def test_each_refusal_has_its_own_message(cli, repos, monkeypatch):
     assert not Path("pulled").exists()
 
 
-def test_a_path_among_the_envs_arguments_stops_a_push(cli, repos):
-    cli(f"{TRAIN} --env Constant-v0 --env-kwargs marker:/home/me/data")
-    assert "'marker' looks like a local path" in cli(PUSH, status=2)
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "{'X-Key':'hunter2'}",
+        "http://x/?apikey=hunter2",
+        "'host=db password=hunter2'",
+        "{'hunter2':1}",
+    ],
+)
+def test_free_text_is_pushed_only_once_it_is_allowed(cli, repos, secret):
+    cli(f'{TRAIN} --env Constant-v0 --env-kwargs "marker:{secret}" reward:2')
+    refusal = cli(PUSH, status=2)
+    assert "hunter2" in refusal
+    assert "--allow-text marker;" in refusal
     assert not repos
-    cli(f"{PUSH} --env-kwargs marker:data")
-    assert b"/home/me" not in everything_in(latest(repos["me/pg_boost-Constant-v0"]))
+    cli(f"{PUSH} --env-kwargs marker:None")
+    assert b"hunter2" not in everything_in(latest(repos["me/pg_boost-Constant-v0"]))
+    cli(f"{PUSH} --allow-text marker")
+    assert b"hunter2" in latest(repos["me/pg_boost-Constant-v0"])["env_kwargs.yml"]
+
+
+def test_a_wrappers_text_is_shown_before_it_is_pushed(cli, repos):
+    cli(f"{TRAIN} \"env_wrapper:[{{'toy_envs.Noted': {{'note': 'hunter2'}}}}]\"")
+    shown, arguments = [], {"packages": ["toy_envs"], "n_episodes": 2, "video_length": 0}
+    with pytest.raises(zoo.ZooError, match="--allow-text note"):
+        zoo.push_to_hub(zoo.find_model(), "me", allow_text=shown.append, **arguments)
+    assert (shown, repos) == ([{"note": "hunter2"}], {})
+
+
+def test_a_file_from_python_is_pushed_and_pulled(cli, repos):
+    zoo.ForestPPO("MlpPolicy", "CartPole-v1", n_steps=64, seed=0).learn(64).save("mine")
+    cli(f"{PUSH} --model mine.zip --env CartPole-v1")
+    cli("load_from_hub --algo forest_ppo --env CartPole-v1 -orga me")
+    cli("train --algo forest_ppo -c logs/forest_ppo/CartPole-v1_1/CartPole-v1/config.yml --seed 0")
+    first, second = (zoo.load_model(zoo.find_model(exp_id=number)) for number in (1, 2))
+    assert len(first.policy.forest) == len(second.policy.forest) == 12
+
+
+def test_a_tree_comes_back_the_same(cli, repos):
+    cli("distill --env CartPole-v1 --max-leaves 2 -n 1 --n-episodes 2")
+    cli(PUSH)
+    cli("load_from_hub --algo tree --env CartPole-v1 -orga me -f pulled")
+    mine, pulled = (zoo.load_model(zoo.find_model(folder=each)) for each in ("logs", "pulled"))
+    assert mine.policy.tree == pulled.policy.tree
 
 
 def test_a_broken_repo_leaves_no_run(cli, repos):

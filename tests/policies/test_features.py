@@ -4,12 +4,12 @@ from gymnasium import spaces
 
 from zoo import ZooError
 from zoo.policies.features import FeatureMap
-from zoo.policies.heads import CategoricalHead, GaussianHead
+from zoo.policies.heads import Head
 from zoo.policies.image_features import BANDS, GRID, plane_features
 
 
-def described(space, observation, n_frames=1):
-    features = FeatureMap(space, n_frames)
+def described(space, observation, n_frames=1, images=None):
+    features = FeatureMap(space, n_frames, images)
     if isinstance(observation, dict):
         batch = {key: np.array([value]) for key, value in observation.items()}
     else:
@@ -54,7 +54,7 @@ def test_too_many_features_are_refused_at_once():
 def test_an_object_has_coordinates(shape):
     image = np.full((40, 48), 0.3)
     image[11:14, 30] = 0.9
-    found = described(spaces.Box(0, 1, shape), image.reshape(shape))
+    found = described(spaces.Box(0, 1, shape), image.reshape(shape), images=True)
     assert (found["obs.top(columns 4:8/8)"], found["obs.bottom(columns 4:8/8)"]) == (11, 13)
     assert (found["obs.left(rows 2:3/8)"], found["obs.top(columns 0:4/8)"]) == (30, -1)
 
@@ -76,12 +76,12 @@ def test_image_features_match_their_definition(rng):
 
 
 def test_samples_follow_the_softmax(rng):
-    head = CategoricalHead(spaces.Discrete(3, start=-1))
+    head = Head(spaces.Discrete(3, start=-1))
     logits = np.tile(np.log([0.1, 0.2, 0.7], dtype=np.float32), (20_000, 1))
     actions = head.to_env(head.sample(logits, head.noise(len(logits), rng)))
     np.testing.assert_allclose(np.bincount(actions + 1) / 20_000, [0.1, 0.2, 0.7], atol=0.01)
 
 
 def test_box_actions_are_scaled_and_clipped():
-    head = GaussianHead(spaces.Box(np.float32([0, -3]), np.float32([10, 3])), 0)
+    head = Head(spaces.Box(np.float32([0, -3]), np.float32([10, 3])), 0)
     np.testing.assert_allclose(head.to_env(np.array([[0, 0.5], [-7, 7]])), [[5, 1.5], [0, 3]])

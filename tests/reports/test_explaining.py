@@ -23,7 +23,10 @@ def test_attribution_equals_a_walk_down_each_tree(rng):
                 for k in (3 - level, 2 - level)
             )
             expected[column.tolist()] = expected.get(column.tolist(), 0) + after - before
-    found = {column.tolist(): added for column, added in Attribution(forest, x).by_column()}
+    found = {
+        (x.features[0], x.features[-1], (*x.weights, 0)[1]): x.added
+        for x in Attribution(forest, x).shares()
+    }
     assert found.keys() == expected.keys()
     for column, added in found.items():
         np.testing.assert_allclose(added, expected[column], atol=1e-5)

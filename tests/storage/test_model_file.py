@@ -74,7 +74,7 @@ def test_each_file_holds_its_own_normaliser():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format=2), "upgrade"),
+        (lambda manifest: manifest.update(format=99), "upgrade"),
         (lambda manifest: manifest.update(algorithm="this:s"), "unknown algorithm"),
         (lambda manifest: manifest["options"].update(policy={"$name": "this.s"}), "gym-packages"),
         (lambda manifest: manifest["options"].update(depth=40), "bad value 40 for depth"),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from quick import ENVIRON, edit_manifest
 
 import zoo
-from zoo.experiment.literals import parse_assignments
+from zoo.config.literals import parse_assignments
 
 RELEASED = Path(__file__).with_name(
     "released"
@@ -135,7 +135,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time():
         "deep": ("ppo", lambda m: m["options"].update(policy_kwargs={"net_arch": [1] * 10**5})),
         "terms": ("power", lambda m: m["options"].update(feature_map="rbf", n_centres=10**6)),
         "stack": ("power", lambda m: m["run"]["recipe"].update(env_wrapper={"$tuple": [stack]})),
-        "newer": ("power", lambda m: m.update(format=2)),
+        "newer": ("power", lambda m: m.update(format=99)),
     }
     for name, (algo, change) in edits.items():
         edit_manifest(shutil.copy(RELEASED / f"{algo}.zip", f"{name}.zip"), change)

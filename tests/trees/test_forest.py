@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from zoo import ZooError
 from zoo.trees.budget import TreeBudget
 from zoo.trees.columns import COLUMN
-from zoo.trees.forest import Forest
+from zoo.trees.forest import Forest, no_limits
 from zoo.trees.growing import Tree
 from zoo.trees.linear import LinearFitter
 from zoo.trees.pairs import PairFinder
@@ -40,10 +40,10 @@ def test_prediction_is_the_sum_of_the_walked_leaves(n_trees, n_rows, n_outputs, 
     rng = np.random.default_rng(n_rows)
     forest = random_forest(rng, n_trees, n_outputs, depth)
     bias, slopes = rng.normal(size=n_outputs), rng.normal(size=(n_outputs, 4))
-    forest.add_linear(bias, slopes)
+    forest.add_linear(bias, slopes, np.float32([[-1] * 4, [np.inf] * 4]))
     x = rng.normal(size=(n_rows, 4)).astype(np.float32)
 
-    expected = bias + x @ slopes.T
+    expected = bias + np.maximum(x, -1) @ slopes.T
     for index, found in enumerate(forest.leaf_indices(x)):
         leaves = [walk(forest[index], row) for row in x]
         assert found.tolist() == leaves
@@ -72,7 +72,7 @@ def test_a_single_row_sees_every_change_to_the_trees(rng):
 
 def test_decay_scales_the_whole_output(rng):
     forest, x = random_forest(rng, 5), rng.normal(size=(9, 4))
-    forest.add_linear(np.ones(2), np.ones((2, 4)))
+    forest.add_linear(np.ones(2), np.ones((2, 4)), no_limits(4))
     before = forest.predict(x)
     forest.scale(0.5)
     np.testing.assert_allclose(forest.predict(x), before / 2, atol=1e-6)
@@ -137,10 +137,11 @@ def test_the_linear_fit_is_least_squares_at_any_scale(rng):
 
     fitter = LinearFitter(4)
     fitter.use_rows(x)
-    bias, slopes, fitted = fitter.fit(targets)
+    forest = Forest(4, 1, 1)
+    fitted = fitter.boost(forest, targets)
 
     np.testing.assert_allclose(fitted, expected, atol=0.15)
-    np.testing.assert_allclose(bias + x @ slopes.T, fitted, atol=1e-3)
+    np.testing.assert_allclose(forest.predict(x), fitted, atol=1e-3)
 
 
 def test_the_pair_behind_a_noisy_gradient_is_discovered(rng):

@@ -6,11 +6,11 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from quick import cue_for, launch, wait_for
+from quick import LEARNERS, cue_for, launch, wait_for
 from scipy import stats
 
 import zoo
-from zoo.experiment.config_files import read_yaml
+from zoo.config.files import read_yaml
 from zoo.tuning.space import SearchSpace, find_ranges
 from zoo.tuning.verdict import Finalist, Verdict
 
@@ -28,7 +28,7 @@ def trials():
     return pd.read_csv(FOLDER / "trials.csv")
 
 
-@pytest.mark.parametrize("algo", zoo.ALGORITHMS)
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_shipped_ranges_are_valid(algo):
     config = zoo.load_config(algo, cue_for(algo))
     assert len(SearchSpace(find_ranges(config, None), config).distributions) >= 3

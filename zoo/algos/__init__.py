@@ -1,1 +1,1 @@
-"""The algorithms, their registry and their shared learn loop."""
+"""The registry, how options are declared, and the algorithms by family."""

@@ -1,82 +1,43 @@
 """Hierarchical relative entropy policy search (Daniel, Neumann and Peters 2012)."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 from scipy.linalg import solve_triangular
 from scipy.special import log_softmax, softmax
-from stable_baselines3.common.type_aliases import GymEnv
 
-from zoo.algos.options import Count, Fraction, Positive, Scheduled, Seed, Share, checked_options
-from zoo.algos.search_base import AtLeastTwo, Degree, SearchAlgorithm, Trials
+from zoo.algos.options import Positive, Share, with_options
+from zoo.learning.searching import Population, SearchAlgorithm, Starts, Trials
 from zoo.maths.search import fit_softmax, hireps_weights, weighted_covariance
-from zoo.policies.bases import BasisName
 from zoo.policies.linear_policy import GatedLinearPolicy
 
 _GATE_RIDGE = 0.02
 _MEAN_RIDGE = 0.01  # an option that wins almost no weight stays where it is
 
 
+@with_options
 class HiREPS(SearchAlgorithm):
-    """A gate looks at an episode's start and picks an option: a Gaussian over linear policies.
-
-    :param n_options: How many options the gate chooses from. 1 gives contextual REPS.
-    :param population: Candidates per start. They all play an episode from the same seed.
-    :param n_starts: Starts per epoch, from which the gate learns.
-    :param kl_bound: How far an epoch's weighted samples may be from the drawn ones.
-    :param overlap: An epoch cuts the entropy of which option explains a sample to this share.
-    :param option_exploration: The share of the episodes whose option is drawn uniformly.
-    :param context_ridge: Damps how an option's mean depends on the start.
-    :param std_init: The first standard deviation of every weight.
-    :param min_std: The least standard deviation in any direction.
-    :param covariance_step: How far an epoch moves a covariance to the fitted one.
-    :param feature_map: As in `PoWER`, like the options after it.
-    """
+    """A gate looks at an episode's start and picks an option: a Gaussian over linear policies."""
 
     policy_aliases: ClassVar[dict[str, Any]] = dict.fromkeys(
         SearchAlgorithm.policy_aliases, GatedLinearPolicy
     )
-    n_options: int
-    kl_bound: float
-    overlap: float
-    option_exploration: float
-    context_ridge: float
-
-    @checked_options
-    def __init__(
-        self,
-        policy: Any,
-        env: GymEnv | str | None,
-        *,
-        n_options: Annotated[int, Field(ge=1, le=64)] = 2,
-        population: AtLeastTwo = 8,
-        n_starts: Count = 8,
-        kl_bound: Positive = 0.7,
-        overlap: Share = 0.8,
-        option_exploration: Share = 0.2,
-        context_ridge: Positive = 10.0,
-        std_init: Positive = 1.0,
-        min_std: Scheduled = 0.05,
-        covariance_step: Fraction = 0.1,
-        feature_map: BasisName = "identity",
-        degree: Degree = 3,
-        angle_pairs: Sequence[tuple[int, int]] = ((0, 1),),
-        n_centres: AtLeastTwo = 3,
-        bias: bool = True,
-        max_episode_steps: Count = 30_000,
-        stats_window_size: Count = 100,
-        tensorboard_log: str | None = None,
-        policy_kwargs: dict[str, Any] | None = None,
-        verbose: int = 0,
-        seed: Seed | None = None,
-        device: Any = "auto",
-        _init_setup_model: bool = True,
-    ) -> None:
-        super().__init__(policy, env)
-        if _init_setup_model:
-            self._setup_model()
+    population: Population = 8
+    n_starts: Starts = 8
+    n_options: Annotated[
+        int, Field(ge=1, le=64), "How many options the gate chooses from. 1 gives contextual REPS."
+    ] = 2
+    kl_bound: Annotated[
+        Positive, "How far an epoch's weighted samples may be from the drawn ones."
+    ] = 0.7
+    overlap: Annotated[
+        Share, "An epoch cuts the entropy of which option explains a sample to this share."
+    ] = 0.8
+    option_exploration: Annotated[
+        Share, "The share of the episodes whose option is drawn uniformly."
+    ] = 0.2
+    context_ridge: Annotated[Positive, "Damps how an option's mean depends on the start."] = 10.0
 
     def _setup_model(self, **more: Any) -> None:
         super()._setup_model(n_options=self.n_options)

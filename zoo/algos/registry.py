@@ -7,18 +7,20 @@ from typing import Any
 from zoo.errors import unknown_name
 
 ALGORITHMS: dict[str, str | type] = {
-    "forest_ppo": "zoo.algos.forest_ppo:ForestPPO",
-    "pg_boost": "zoo.algos.pg_boost:PolicyGradientBoost",
-    "greedy_clone": "zoo.algos.greedy_clone:GreedyClone",
-    "dist_matching": "zoo.algos.dist_matching:DistMatching",
-    "greedy_forest": "zoo.algos.greedy_forest:GreedyForest",
-    "acer": "zoo.algos.acer:ACER",
-    "critic_aware_ac": "zoo.algos.critic_aware_ac:CriticAwareAC",
-    "reinforce": "zoo.algos.reinforce:REINFORCE",
-    "vpg": "zoo.algos.vpg:VPG",
+    "forest_ppo": "zoo.algos.forests.forest_ppo:ForestPPO",
+    "pg_boost": "zoo.algos.forests.pg_boost:PolicyGradientBoost",
+    "greedy_clone": "zoo.algos.forests.greedy_clone:GreedyClone",
+    "dist_matching": "zoo.algos.forests.dist_matching:DistMatching",
+    "greedy_forest": "zoo.algos.forests.greedy_forest:GreedyForest",
+    "tree": "zoo.algos.tree:Tree",
+    "acer": "zoo.algos.networks.acer:ACER",
+    "critic_aware_ac": "zoo.algos.networks.critic_aware_ac:CriticAwareAC",
+    "reinforce": "zoo.algos.networks.reinforce:REINFORCE",
+    "vpg": "zoo.algos.networks.vpg:VPG",
     "power": "zoo.algos.power:PoWER",
     "hireps": "zoo.algos.hireps:HiREPS",
     "ppo": "stable_baselines3:PPO",
+    "maskable_ppo": "sb3_contrib:MaskablePPO",
     "a2c": "stable_baselines3:A2C",
     "dqn": "stable_baselines3:DQN",
     "sac": "stable_baselines3:SAC",
@@ -53,4 +55,4 @@ def name_of(algorithm: type) -> str:
 @cache
 def _load(target: str | type) -> Any:
     algorithm = pkgutil.resolve_name(target) if isinstance(target, str) else target
-    return pkgutil.resolve_name("zoo.algos.baselines:adopt")(algorithm)
+    return pkgutil.resolve_name("zoo.algos.baselines.adopting:adopt")(algorithm)

@@ -3,7 +3,6 @@
 Those modules import the heavy libraries inside `run`, which keeps `--help` quick.
 """
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from zoo.cli.arguments import Parser
 from zoo.errors import JobError, ZooError, unknown_name
+from zoo.workers import imports_kept_from_the_collector
 
 COMMANDS = {
     "train": "Train an agent",
@@ -22,8 +22,9 @@ COMMANDS = {
     "benchmark": "Replay stored agents",
     "list": "Show the algorithms and the local runs",
     "record_video": "Film an agent, as MP4 or GIF",
-    "explain": "Show what a forest looks at, and its rules",
-    "export": "Write an agent as ONNX or C",
+    "distill": "Turn an agent into one small tree",
+    "explain": "Show what a forest or a tree looks at, and why it acts",
+    "export": "Write an agent as ONNX, C or Python",
     "push_to_hub": "Publish an agent on the Hugging Face Hub",
     "load_from_hub": "Download an agent, ours or RL Zoo's",
 }
@@ -62,10 +63,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @cache
 def _import_libraries() -> None:
-    """Keep their objects from the garbage collector, whose visits would slow the start and exit."""
-    gc.disable()
-    try:
+    with imports_kept_from_the_collector():
         import_module("zoo.experiment.agents")
-    finally:
-        gc.freeze()
-        gc.enable()

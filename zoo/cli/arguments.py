@@ -1,14 +1,15 @@
 """The parser, and the flags that several commands share."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from zoo.algos.registry import get_algorithm
+from zoo.config.literals import parse_assignments, parse_value
 from zoo.errors import ZooError, unknown_name
-from zoo.experiment.literals import parse_assignments, parse_value
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,6 +60,17 @@ def add_packages_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_allow_text_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-text",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="arguments of the env or its wrappers whose text may leave this machine",
+    )
+
+
 def add_job_arguments(parser: Any, default: str) -> None:
     add = parser.add_argument
     add("--n-jobs", type=whole_number(1), help=f"runs at once (default: {default}, or all of Ray)")
@@ -88,6 +100,7 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--algo", help="default: that of the newest run")
     add("--env", help="default: that of the newest run")
+    add("--model", metavar="ZIP", help="this file; one from `model.save` also needs --env")
     add("-f", "--folder", "--log-folder", help="where the runs are (default: logs)")
     add(
         "--exp-id",
@@ -105,10 +118,16 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
 
 
-def choose_agent(args: argparse.Namespace) -> tuple[Path, dict[str, Any]]:
-    """The model file that `add_agent_arguments` selects, and the arguments for `load_agent`."""
-    from zoo.experiment.config import import_packages
-    from zoo.experiment.runs import find_model
+def choose_agent(
+    args: argparse.Namespace, must_be_sound: bool = False, passing_over: str | None = None
+) -> tuple[Path, dict[str, Any]]:
+    """The model file that `add_agent_arguments` selects, and the arguments for `load_agent`.
+
+    :param must_be_sound: Refuse a run that crashed, unless the flags name it.
+    :param passing_over: An algorithm whose runs are taken only if --algo names it.
+    """
+    from zoo.envs.recipe import import_packages, typed_id
+    from zoo.experiment.finding import find_model
     from zoo.experiment.threads import use_threads
 
     if args.deterministic and args.stochastic:
@@ -117,26 +136,37 @@ def choose_agent(args: argparse.Namespace) -> tuple[Path, dict[str, Any]]:
     import_packages(args.gym_packages)
     if args.algo:
         get_algorithm(args.algo)
-    path = find_model(
-        args.algo,
-        args.env,
-        args.folder,
-        args.exp_id,
-        load_best=args.load_best,
-        load_checkpoint=args.load_checkpoint,
-        load_last_checkpoint=args.load_last_checkpoint,
-    )
-    return path, {
+    env_id, typed = typed_id(args.env) if args.env else (None, ())
+    if path := args.model or (args.folder if Path(args.folder or "").is_file() else None):
+        if args.exp_id or args.load_best or args.load_checkpoint or args.load_last_checkpoint:
+            raise ZooError("--exp-id and the --load flags choose among runs, and a file was named")
+    else:
+        path = find_model(
+            args.algo,
+            env_id,
+            args.folder,
+            args.exp_id,
+            load_best=args.load_best,
+            load_checkpoint=args.load_checkpoint,
+            load_last_checkpoint=args.load_last_checkpoint,
+            must_be_sound=must_be_sound,
+            passing_over=passing_over,
+            tell=lambda note: print("note:", note, file=sys.stderr),
+        )
+    return Path(path), {
+        "env_id": env_id,
         "deterministic": args.deterministic if args.deterministic or args.stochastic else None,
         "env_kwargs": args.env_kwargs,
-        "packages": args.gym_packages,
+        "packages": [*args.gym_packages, *typed],
         "device": args.device,
     }
 
 
-def open_agent(args: argparse.Namespace, render_mode: str | None) -> tuple[Path, Any]:
+def open_agent(
+    args: argparse.Namespace, render_mode: str | None, must_be_sound: bool = False
+) -> tuple[Path, Any]:
     """The chosen model file, and its `Agent`."""
     from zoo.experiment.agents import load_agent
 
-    path, loading = choose_agent(args)
+    path, loading = choose_agent(args, must_be_sound)
     return path, load_agent(path, args.n_envs, render_mode=render_mode, **loading)

@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
+    from zoo.display import Bar
+    from zoo.envs.recipe import typed_id
     from zoo.experiment.runs import default_folders, find_runs
     from zoo.experiment.threads import use_threads
     from zoo.reports.inventory import benchmark_rows
@@ -30,8 +30,9 @@ def run(args: argparse.Namespace) -> int:
     runs = [each for each in runs if each.latest_model.is_file()]
     if not runs:
         raise ZooError("none of those runs has a model")
-    loading = {"packages": args.gym_packages, "device": args.device, "env_kwargs": args.env_kwargs}
-    shown = tqdm(
+    packages = [*args.gym_packages, *(name for each in args.envs for name in typed_id(each)[1])]
+    loading = {"packages": packages, "device": args.device, "env_kwargs": args.env_kwargs}
+    shown = Bar(
         runs, unit=" agents", disable=not args.progress and (None if args.verbose else True)
     )
     rows = list(benchmark_rows(shown, args.n_episodes, args.seed, **loading))

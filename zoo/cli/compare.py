@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from zoo.config.resolving import load_config
     from zoo.errors import unknown_name
-    from zoo.experiment.config import load_config
     from zoo.experiment.threads import use_threads
     from zoo.reports.comparing import compare
 

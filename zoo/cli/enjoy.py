@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zoo.cli.arguments import add_agent_arguments, open_agent, whole_number
+from zoo.display import Bar, score_text, spread_text
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
@@ -31,8 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tqdm import tqdm
-
     from zoo.envs.building import has_display
     from zoo.experiment.monitoring import log_episodes
 
@@ -46,13 +45,13 @@ def run(args: argparse.Namespace) -> None:
                 closing(log_episodes(agent.env, Path(args.reward_log), agent.recipe))
             )
         total = None if args.n_episodes else args.n_timesteps
-        bar = stack.enter_context(tqdm(total=total, unit=" steps", disable=not args.progress))
+        bar = stack.enter_context(Bar(total=total, unit=" steps", disable=not args.progress))
         for episode in agent.play(
             args.n_episodes, args.seed, on_step=lambda n: bar.update(n) or True
         ):
             episodes.append(episode)
             if args.verbose:
-                tqdm.write(_describe(episode, agent.recipe.is_atari))
+                Bar.write(_describe(episode, agent.recipe.is_atari))
             is_round_over = len(episodes) % args.n_envs == 0
             if (
                 total
@@ -63,14 +62,14 @@ def run(args: argparse.Namespace) -> None:
     _summarize(episodes)
 
 
-def _describe(episode: "Episode", is_atari: bool) -> str:
-    score, length = f"{episode.score:.2f}", episode.length
+def _describe(episode: Episode, is_atari: bool) -> str:
+    score, length = score_text(episode.score), episode.length
     if is_atari:
         return f"Atari Episode Score: {score}\nAtari Episode Length {length}"
     return f"Episode Reward: {score}\nEpisode Length {length}"
 
 
-def _summarize(episodes: list["Episode"]) -> None:
+def _summarize(episodes: list[Episode]) -> None:
     if not episodes:
         raise ZooError("stopped before the first episode ended, so there is no score")
     scores, lengths = [each.score for each in episodes], [each.length for each in episodes]
@@ -80,4 +79,4 @@ def _summarize(episodes: list["Episode"]) -> None:
     if successes := [each.success for each in episodes if each.success is not None]:
         print(f"Success rate: {100 * np.mean(successes):.2f}%")
     print(f"Mean episode length: {np.mean(lengths):.2f} +/- {np.std(lengths):.2f}")
-    print(f"Mean reward: {np.mean(scores):.2f} +/- {np.std(scores):.2f}")
+    print(f"Mean reward: {spread_text(float(np.mean(scores)), float(np.std(scores)))}")

@@ -17,8 +17,8 @@ def run(args: argparse.Namespace) -> None:
     from zoo.reports.explaining import explain
     from zoo.reports.explanation_files import write_explanation
 
-    with open_agent(args, None)[1] as agent:
+    with open_agent(args, "rgb_array")[1] as agent:
         write_explanation(explain(agent, args.seed, args.n_timesteps), args.output)
     if args.verbose:
         print(Path(args.output, "report.txt").read_text("utf-8"))
-        print(f"The report, the plots and each decision's contributions are in {args.output}")
+        print(f"{Path(args.output, 'report.html')} has this, a small tree and a replay")

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from zoo.experiment.config import import_packages
+    from zoo.envs.recipe import import_packages
     from zoo.experiment.runs import default_folders, find_runs, list_runs
     from zoo.reports.inventory import algorithm_rows, run_rows
     from zoo.reports.tables import markdown_table

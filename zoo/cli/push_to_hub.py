@@ -1,13 +1,21 @@
 """`zoo push_to_hub`, with RL Zoo's flags."""
 
 import argparse
+import sys
+from typing import Any
 
-from zoo.cli.arguments import add_agent_arguments, choose_agent, whole_number
+from zoo.cli.arguments import (
+    add_agent_arguments,
+    add_allow_text_argument,
+    choose_agent,
+    whole_number,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
     parser.set_defaults(n_envs=None)
+    add_allow_text_argument(parser)
     add = parser.add_argument
     add("-orga", "--organization", required=True, help="your user name or organisation")
     add("-name", "--repo-name", help="default: ALGO-ENV")
@@ -25,12 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _ask(text: dict[str, Any]) -> bool:
+    print("These settings hold text that would be published:")
+    print("\n".join(f"  {name}: {value!r}" for name, value in text.items()))
+    return input("Is all of it fit to publish? [y/N] ").strip().lower() in ("y", "yes")
+
+
 def run(args: argparse.Namespace) -> None:
     from huggingface_hub import constants
 
     from zoo.hub.pushing import push_to_hub
 
-    model_file, loading = choose_agent(args)
+    model_file, loading = choose_agent(args, must_be_sound=True)
     repo_id = push_to_hub(
         model_file,
         args.organization,
@@ -42,6 +56,7 @@ def run(args: argparse.Namespace) -> None:
         video_length=0 if args.no_render else args.n_timesteps,
         seed=args.seed,
         n_envs=args.n_envs,
+        allow_text=_ask if sys.stdin.isatty() and not args.allow_text else args.allow_text,
         **loading,
     )
     if args.verbose and args.dry_run:

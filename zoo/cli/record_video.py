@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from zoo.algos.registry import name_of
-    from zoo.experiment.config_files import shipped_folder
+    from zoo.config.files import shipped_folder
     from zoo.experiment.runs import env_name
     from zoo.reports.video import record_video
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
             kind = "best-model" if args.load_best else "final-model"
             if steps := re.fullmatch(r"rl_model_(\d+)_steps", model_file.stem):
                 kind = f"checkpoint-{steps[1]}"
-            subject = f"{name_of(type(agent.model))}-{env_name(agent.recipe.env_id)}"
+            subject = f"{name_of(type(agent.model))}-{env_name(agent.env_id)}"
             path /= f"{kind}-{subject}-step-0-to-step-{args.n_timesteps}.{args.format}"
         record_video(agent, path, args.n_timesteps, args.seed, args.fps)
     if args.verbose:

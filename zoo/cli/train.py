@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from zoo.algos.registry import ALGORITHMS
-from zoo.cli.arguments import Assignments, add_job_arguments, add_shared_arguments, whole_number
+from zoo.cli.arguments import (
+    Assignments,
+    add_allow_text_argument,
+    add_job_arguments,
+    add_shared_arguments,
+    whole_number,
+)
 from zoo.errors import ZooError
 
 _EXCLUDED_BY_MODE = {
@@ -59,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-uuid", "--uuid", action="store_true", help="add a random suffix to the run folder")
     add("--truncate-last-trajectory", nargs="?", help=argparse.SUPPRESS)
     add("--resume", metavar="RUN_FOLDER", help="go on with that run, to its budget or a larger -n")
-    add("--dry-run", action="store_true", help="show each setting's source, and write nothing")
+    add("--dry-run", action="store_true", help="rehearse an update, and show each setting's source")
     add_shared_arguments(parser)
     _add_tuning_arguments(parser.add_argument_group("tuning"))
     add = parser.add_argument_group("Weights & Biases").add_argument
@@ -68,6 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wandb-entity")
     add("--wandb-group")
     add("-tags", "--wandb-tags", nargs="+", default=[])
+    add_allow_text_argument(parser)
 
 
 def _add_tuning_arguments(group: Any) -> None:
@@ -97,9 +104,12 @@ def _add_tuning_arguments(group: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from zoo.envs.recipe import typed_id
     from zoo.experiment.threads import use_threads
     from zoo.experiment.training import TrainingOptions, train
 
+    args.env, typed = typed_id(args.env)
+    args.gym_packages = [*args.gym_packages, *typed]
     _refuse_contradictions(args)
     use_threads(args.num_threads)
     options = _options(TrainingOptions, args)
@@ -144,7 +154,7 @@ def _refuse_contradictions(args: argparse.Namespace) -> None:
 
 
 def _config(args: argparse.Namespace) -> Any:
-    from zoo.experiment.config import load_config
+    from zoo.config.resolving import load_config
 
     seed, trial = None if args.seed < 0 else args.seed, None
     if args.trial_id is not None:
@@ -172,7 +182,11 @@ def _options(kind: Any, args: argparse.Namespace) -> Any:
     from zoo.kernels import get_num_threads
 
     tracking = Tracking(
-        args.wandb_project_name, args.wandb_entity, args.wandb_group, args.wandb_tags
+        args.wandb_project_name,
+        args.wandb_entity,
+        args.wandb_group,
+        args.wandb_tags,
+        args.allow_text,
     )
     values = vars(args) | {
         "n_processes": {"dummy": 1, "subproc": max(2, get_num_threads())}.get(args.vec_env),

@@ -1,25 +1,29 @@
 """A VecEnv that splits its envs over a few processes, the caller's own among them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import accumulate
+from operator import methodcaller
 from typing import Any
 
 import gymnasium
 import numpy as np
-from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from zoo.envs.finite import check_finite
-from zoo.envs.shard import EnvFactory, RemoteShard, Shard
+from zoo.envs.recipe import EnvRecipe
+from zoo.envs.remote import RemoteShard
+from zoo.envs.shard import EnvFactory, Seen, Shard, mask_method
+from zoo.envs.tally import Tally, layers_of
 
 
 class BatchedVecEnv(VecEnv):
     """`n_envs` envs in `n_processes` processes. The results do not depend on how many.
 
     Each function in `episode_listeners` gets the Monitor record of every finished episode.
-    While `park_finished` is set, an env whose episode ends costs nothing until the next `reset`.
+    Action masks come back with each step, so asking for them costs no call to a worker.
     """
 
     def __init__(self, make_env: EnvFactory, n_envs: int, n_processes: int = 1) -> None:
@@ -30,18 +34,22 @@ class BatchedVecEnv(VecEnv):
             slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)
         ]
         self.episode_listeners: list[Callable[[dict[str, Any]], None]] = []
-        self.park_finished = False
+        self._is_parking = False
+        self.recipe: EnvRecipe | None = None  # if `make_env` built it
         self.observations: Any = None  # the latest, before any wrapper
+        self._masks: np.ndarray | None = None
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self._shards += [RemoteShard(make_env, size) for size in sizes[1:]]
-            self._send_all("apply", lambda _: (getattr, []))  # workers build theirs meanwhile
+            for _ in sizes[1:]:
+                self._shards.append(RemoteShard(make_env))
+            for shard, size in zip(self._shards, sizes[1:], strict=True):
+                shard.send("build", make_env, size)
             local = Shard(make_env, sizes[0])
             self._receive_all()
             self._shards.insert(0, local)
             super().__init__(n_envs, local.envs[0].observation_space, local.envs[0].action_space)
             on_failure.pop_all()
-        self.metadata = local.envs[0].metadata
+        self.has_masks, self.metadata = bool(mask_method(local.envs[0])), local.envs[0].metadata
 
     @property
     def n_processes(self) -> int:
@@ -49,70 +57,100 @@ class BatchedVecEnv(VecEnv):
 
     def reset(self) -> Any:
         self._send_all("reset", lambda envs: (self._seeds[envs], self._options[envs]))
-        parts, infos = zip(*self._receive_all(), strict=True)
-        self.reset_infos = [info for part in infos for info in part]
         self._reset_seeds()
         self._reset_options()
-        self.observations = _join(parts)
-        check_finite("observation", self.observations)
-        return self.observations
+        return self._take_in(self._receive_all())
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._send_all("step", lambda envs: (actions[envs], self.park_finished))
+        self._send_all("step", lambda envs: (actions[envs], self._is_parking))
 
     def step_wait(self) -> Any:
-        parts, rewards, dones, infos = [], [], [], []
-        for envs, result in zip(self._slices, self._receive_all(), strict=True):
-            parts.append(result[0])
+        seen, rewards, dones, infos = [], [], [], []
+        for result in self._receive_all():
+            seen.append(result[0])
             rewards += result[1]
             dones += result[2]
             infos += result[3]
-            for index, reset_info in result[4].items():
-                self.reset_infos[envs.start + index] = reset_info
-        observations, reward_array = _join(parts), np.array(rewards, np.float32)
-        check_finite("observation", observations)
+        observations, reward_array = self._take_in(seen), np.array(rewards)
         check_finite("reward", reward_array)
-        self.observations = observations
         if any(dones):
-            for episode in (info["episode"] for info in infos if "episode" in info):
-                for listener in self.episode_listeners:
-                    listener(episode)
+            for done, info in zip(dones, infos, strict=True):
+                for listener in self.episode_listeners if done and "episode" in info else ():
+                    listener(info["episode"])
         return observations, reward_array, np.array(dones), infos
+
+    @contextmanager
+    def parking(self, is_idle: np.ndarray) -> Iterator[None]:
+        """The idle envs, and any whose episode ends, cost nothing until the next `reset`."""
+        if is_idle.any():
+            self._send_all("park", lambda envs: (np.flatnonzero(is_idle[envs]).tolist(),))
+            self._receive_all()
+        self._is_parking = True
+        try:
+            yield
+        finally:
+            self._is_parking = False
 
     def episode_states(self) -> list[dict[str, Any] | None]:
         """What `replay_episodes` needs to bring new envs to where these are."""
         self._send_all("episode_states", lambda _: ())
         return [state for part in self._receive_all() for state in part]
 
-    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> None:
+    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> list[str]:
+        """Returns the names of the envs' attributes that are not as they were."""
         self._send_all("replay_episodes", lambda envs: (states[envs],))
-        self.observations = _join(self._receive_all())
+        seen, differing = zip(*self._receive_all(), strict=True)
+        self._take_in(seen)
         self._reset_seeds()
+        return sorted({name for names in differing for name in names})
 
     def close(self) -> None:
         for shard in self._shards:
             shard.close()
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return self.env_method("render")
+        return self._apply(None, methodcaller("render"))
+
+    def has_attr(self, attr_name: str) -> bool:
+        if attr_name == "action_masks":
+            return self.has_masks
+        return all(self._apply(None, methodcaller("has_wrapper_attr", attr_name)))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._apply(indices, _get_attribute, attr_name)
+        return self._apply(indices, methodcaller("get_wrapper_attr", attr_name))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._masks = None
         self._apply(indices, setattr, attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
-    ) -> list[Any]:
-        return self._apply(indices, _call_method, method_name, args, kwargs)
+    ) -> Any:
+        if method_name == "action_masks" and self._masks is not None and indices is None:
+            return self._masks
+        self._masks = None  # the method may change them
+        # A lambda travels by value, so a worker need not import this module, and torch with it.
+        return self._apply(indices, lambda env: env.get_wrapper_attr(method_name)(*args, **kwargs))
 
     def env_is_wrapped(
         self,
         wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]],
         indices: VecEnvIndices = None,
     ) -> list[bool]:
-        return self._apply(indices, is_wrapped, wrapper_class)
+        kind = Tally if wrapper_class is Monitor else wrapper_class
+        layers = layers_of(self._shards[0].envs[0])  # type: ignore[union-attr]
+        is_wrapped = any(isinstance(layer, (kind, wrapper_class)) for layer in layers)
+        return [is_wrapped for _ in self._get_indices(indices)]
+
+    def _take_in(self, parts: Sequence[Seen]) -> Any:
+        for envs, part in zip(self._slices, parts, strict=True):
+            for index, info in part.reset_infos.items():
+                self.reset_infos[envs.start + index] = info
+        observations = _join([part.observations for part in parts])
+        check_finite("observation", observations)
+        self.observations = observations
+        self._masks = _join([part.masks for part in parts]) if self.has_masks else None
+        return observations
 
     def _apply(self, indices: VecEnvIndices, function: Callable[..., Any], *args: Any) -> list[Any]:
         results = []
@@ -124,7 +162,7 @@ class BatchedVecEnv(VecEnv):
         return results
 
     def _send_all(self, command: str, arguments: Callable[[slice], tuple[Any, ...]]) -> None:
-        for shard, envs in zip(self._shards, self._slices, strict=False):
+        for shard, envs in zip(self._shards, self._slices, strict=True):
             shard.send(command, *arguments(envs))
 
     def _receive_all(self) -> list[Any]:
@@ -137,11 +175,3 @@ def _join(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
         return {key: _join([part[key] for part in parts]) for key in parts[0]}
     return np.concatenate(parts)
-
-
-def _get_attribute(env: gymnasium.Env[Any, Any], name: str) -> Any:
-    return env.get_wrapper_attr(name)
-
-
-def _call_method(env: gymnasium.Env[Any, Any], name: str, args: Any, kwargs: Any) -> Any:
-    return env.get_wrapper_attr(name)(*args, **kwargs)

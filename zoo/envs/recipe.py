@@ -1,8 +1,10 @@
 """What builds an env, as data. One recipe serves training, evaluation and play."""
 
 import math
-from collections.abc import Callable
-from importlib import import_module
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module, util
 from typing import Annotated, Any, Literal, Self
 
 import gymnasium
@@ -16,7 +18,7 @@ from zoo.errors import ZooError, unknown_name
 Wrappers = tuple[tuple[Callable[..., Any], dict[str, Any]], ...]
 _Positive = Annotated[float, Field(gt=0)]
 
-_SIZE_ARGUMENTS = {"stack_size", "n_stack", "shape", "width", "height"}
+_SIZE_ARGUMENTS = {"stack_size", "n_stack", "shape", "width", "height", "bins", "num_repeats"}
 _LARGEST_GROWTH = 1 << 22
 _FLAPPY_BIRD = "FlappyBird-v0"
 _FLAPPY_BIRD_DEFAULTS = {"use_lidar": False, "max_episode_steps": 1000}
@@ -104,17 +106,39 @@ class EnvRecipe(Record):
             kwargs["max_episode_steps"] = int(limit)
         return kwargs
 
-    def with_env_kwargs(self, env_kwargs: dict[str, Any]) -> "EnvRecipe":
+    def with_env_kwargs(self, env_kwargs: dict[str, Any]) -> EnvRecipe:
         return self.model_copy(update={"env_kwargs": self.env_kwargs | env_kwargs})
+
+
+def typed_id(env_id: str) -> tuple[str, tuple[str, ...]]:
+    """The id in a `module:Env-v0` that the user typed, and that module, which gets imported."""
+    package, _, name = env_id.rpartition(":")
+    packages = (package,) if package else ()
+    import_packages(packages)
+    return name, packages
+
+
+def import_packages(packages: Iterable[str]) -> None:
+    for package in packages:
+        try:
+            import_module(package)
+        except (ImportError, ValueError, TypeError) as error:
+            raise ZooError(f"cannot import {package!r}: {error}") from error
 
 
 def find_spec(env_id: str) -> EnvSpec:
     """Look up an exact id. Unlike `gymnasium.make`, an id never chooses a module to import."""
     if env_id == _FLAPPY_BIRD:
+        if not util.find_spec("flappy_bird_gymnasium"):
+            # It asks for pygame, which has no wheel for this Python, and runs on our pygame-ce.
+            command = (
+                f"{shlex.quote(sys.executable)} -m pip install --no-deps flappy-bird-gymnasium"
+            )
+            raise ZooError(f"{_FLAPPY_BIRD} needs one more package: {command}")
         import_module("flappy_bird_gymnasium")
     if ":" in env_id:
         package, _, name = env_id.partition(":")
-        raise ZooError(f"instead of {env_id!r}, use --env {name} --gym-packages {package}")
+        raise ZooError(f"a file cannot import {package!r}: use {name} and --gym-packages {package}")
     if env_id not in gymnasium.registry:
         unknown = unknown_name("env", env_id, [*gymnasium.registry, _FLAPPY_BIRD])
         raise ZooError(f"{unknown} If a module registers it, name that with --gym-packages")

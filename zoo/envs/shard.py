@@ -1,33 +1,34 @@
-"""A group of envs that one process steps in turn, and the worker that runs one remotely."""
+"""A group of envs that one process steps in turn."""
 
-import multiprocessing
-import os
-import random
-import select
-import signal
-import sys
-import time
-import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from multiprocessing.util import Finalize
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
 
+from zoo.envs import hidden_state
 from zoo.envs.episode_log import MAX_STEPS, EpisodeLog, replay
+from zoo.envs.tally import Tally, layers_of
+from zoo.spaces import MaskLayout
 
 EnvFactory = Callable[[], gymnasium.Env[Any, Any]]
-_CLOSE_TIMEOUT = 2.0
-_POLLING_SECONDS = 0.002
+TERMINAL_MASK = "terminal_action_mask"  # in the info of a time-out
 
 
-class WorkerError(RuntimeError):
-    """An env raised in a worker process, or the process died."""
+class Seen(NamedTuple):
+    """Where a shard's envs are now."""
+
+    observations: Any
+    masks: np.ndarray | None
+    reset_infos: dict[int, dict[str, Any]]  # of those that just began an episode
+
+
+def mask_method(env: gymnasium.Env[Any, Any]) -> Callable[[], Any] | None:
+    """The outermost `action_masks`, if it is a method and the actions have choices."""
+    layers = (layer for layer in layers_of(env) if hasattr(layer, "action_masks"))
+    method = getattr(next(layers, None), "action_masks", None)
+    return method if callable(method) and MaskLayout(env.action_space).width else None
 
 
 class Shard:
@@ -36,8 +37,17 @@ class Shard:
     def __init__(self, make_env: EnvFactory, size: int) -> None:
         self.envs = [make_env() for _ in range(size)]
         self._space = self.envs[0].observation_space
-        self._parked: dict[int, Any] = {}  # what each parked env returns in place of a step
+        self._copy = _copier(self._space)  # envs may reuse a buffer, and even share one
+        self._tallies = [
+            next((layer for layer in layers_of(env) if isinstance(layer, Tally)), None)
+            for env in self.envs
+        ]
+        self._mask_methods: list[Any] = [mask_method(env) for env in self.envs]
+        self._layout = MaskLayout(self.envs[0].action_space) if self._mask_methods[0] else None
+        self._parked: set[int] = set()
         self._logs: list[EpisodeLog] = []
+        self._observations: list[Any] = [None] * size
+        self._masks: list[Any] = [None] * size
 
     def send(self, command: str, *args: Any) -> None:
         self._pending = (command, args)
@@ -46,48 +56,62 @@ class Shard:
         command, args = self._pending
         return getattr(self, command)(*args)
 
-    def reset(self, seeds: Sequence[int | None], options: Sequence[dict[str, Any]]) -> Any:
+    def reset(self, seeds: Sequence[int | None], options: Sequence[dict[str, Any]]) -> Seen:
         self._parked.clear()
         self._logs = [EpisodeLog(env, seed) for env, seed in zip(self.envs, seeds, strict=True)]
-        results = [
-            env.reset(seed=seed, options=option or None)
-            for env, seed, option in zip(self.envs, seeds, options, strict=True)
-        ]
-        return _stack([result[0] for result in results], self._space), [r[1] for r in results]
+        infos = {}
+        for index, env in enumerate(self.envs):
+            observation, infos[index] = env.reset(seed=seeds[index], options=options[index] or None)
+            self._look(index, observation)
+        return self._seen(infos)
 
-    def step(self, actions: np.ndarray, park_finished: bool) -> Any:
-        """Observations, rewards, dones, infos, and the reset infos by position."""
-        observations, rewards, dones, infos, reset_infos = [], [], [], [], {}
+    def step(self, actions: np.ndarray, park_finished: bool) -> tuple[Seen, Any, Any, Any]:
+        """What is seen, and the rewards, dones and infos."""
+        size, reset_infos = len(self.envs), dict[int, dict[str, Any]]()
+        rewards, dones, infos = [0.0] * size, [False] * size, list[dict[str, Any]]()
         kept = np.array(actions)  # an env may change its action in place
         for index, (env, log) in enumerate(zip(self.envs, self._logs, strict=True)):
+            if index in self._parked:
+                infos.append({})
+                continue
             if len(log.actions) < MAX_STEPS:
                 log.actions.append(kept[index])
-            outcome = self._parked.get(index) or env.step(actions[index])
-            observation, reward, terminated, truncated, info = outcome
+            observation, reward, terminated, truncated, info = env.step(actions[index])
+            rewards[index] = float(reward)
             # The env may hand out the same dict again, so it must keep no key of this step's.
-            own_info, info = info, {**info, "TimeLimit.truncated": truncated and not terminated}
+            infos.append({**info, "TimeLimit.truncated": truncated and not terminated})
             if terminated or truncated:
-                own_info.pop("episode", None)
-                info["terminal_observation"] = _own_copy(observation, self._space)
-                if park_finished and "episode" in info:
-                    self._parked[index] = (observation, 0.0, False, False, {})
-                else:
-                    if "episode" in info:  # and not only a lost life
-                        self._logs[index] = EpisodeLog(env, None)
-                    observation, reset_infos[index] = env.reset()
-            observations.append(observation)
-            rewards.append(float(reward))
-            dones.append(bool(terminated or truncated))
-            infos.append(info)
-        return _stack(observations, self._space), rewards, dones, infos, reset_infos
+                dones[index] = True
+                info.pop("episode", None)
+                is_over = self._end_episode(index, observation, infos[-1], truncated)
+                if is_over and park_finished:
+                    self._parked.add(index)
+                    continue
+                if is_over:  # and not only a lost life
+                    self._logs[index] = EpisodeLog(env, None)
+                observation, reset_infos[index] = env.reset()
+            self._look(index, observation)
+        return self._seen(reset_infos), rewards, dones, infos
+
+    def park(self, indices: list[int]) -> None:
+        self._parked.update(indices)
 
     def episode_states(self) -> list[dict[str, Any] | None]:
-        return [log.state_dict() for log in self._logs]
+        states = [log.state_dict() for log in self._logs]
+        return [
+            state and state | {"hidden": hidden_state.capture(env)}
+            for env, state in zip(self.envs, states, strict=True)
+        ]
 
-    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> Any:
-        replayed = [replay(env, state) for env, state in zip(self.envs, states, strict=True)]
-        self._logs = [log for log, _ in replayed]
-        return _stack([observation for _, observation in replayed], self._space)
+    def replay_episodes(self, states: Sequence[dict[str, Any]]) -> tuple[Seen, list[str]]:
+        """What is seen, and the names of the attributes that are not as they were."""
+        self._logs, differing = [], []
+        for index, (env, state) in enumerate(zip(self.envs, states, strict=True)):
+            log, observation = replay(env, state)
+            self._logs.append(log)
+            differing += hidden_state.restore(env, state.get("hidden", []))
+            self._look(index, observation)
+        return self._seen({}), differing
 
     def apply(self, function: Callable[..., Any], indices: Sequence[int], *args: Any) -> list[Any]:
         return [function(self.envs[index], *args) for index in indices]
@@ -96,97 +120,40 @@ class Shard:
         for env in self.envs:
             env.close()
 
+    def _end_episode(
+        self, index: int, observation: Any, info: dict[str, Any], truncated: bool
+    ) -> bool:
+        """Complete the last info. Returns whether the game is over."""
+        info["terminal_observation"] = _row(_stack([self._copy(observation)], self._space))
+        if self._layout and info["TimeLimit.truncated"]:
+            info[TERMINAL_MASK] = self._layout.flat(self._mask_methods[index]())
+        if tally := self._tallies[index]:
+            tally.report(info, truncated)
+        return "episode" in info
 
-class RemoteShard:
-    """A `Shard` in a worker process, which ends when its pipe closes or its parent dies."""
+    def _look(self, index: int, observation: Any) -> None:
+        self._observations[index] = self._copy(observation)
+        if self._layout:
+            self._masks[index] = self._layout.flat(self._mask_methods[index]())
 
-    def __init__(self, make_env: EnvFactory, size: int) -> None:
-        # A forked worker shares the parent's memory and its registered ids, and starts at once.
-        context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        self._pipe, worker_end = context.Pipe()
-        arguments = (worker_end, self._pipe, CloudpickleWrapper(make_env), size)
-        self._process = context.Process(target=_serve, args=arguments, daemon=True)
-        self._process.start()
-        worker_end.close()
-        # At exit multiprocessing would send SIGTERM, which workers ignore, and then wait for ever.
-        self.close = Finalize(self, _stop, (self._pipe, self._process), exitpriority=1)
-
-    def send(self, command: str, *args: Any) -> None:
-        try:
-            self._pipe.send((command, args))
-        except OSError:
-            self.receive()  # raises with the reason
-
-    def receive(self) -> Any:
-        try:
-            failure, result = _receive(self._pipe)
-        except (EOFError, OSError):
-            self._process.join(_CLOSE_TIMEOUT)
-            raise WorkerError(f"an env worker died (exit code {self._process.exitcode})") from None
-        if failure:
-            raise failure(result)
-        return result
+    def _seen(self, reset_infos: dict[int, dict[str, Any]]) -> Seen:
+        masks = np.array(self._masks) if self._layout else None
+        return Seen(_stack(self._observations, self._space), masks, reset_infos)
 
 
-def _receive(pipe: Connection) -> Any:
-    """Poll briefly before sleeping: waking a sleeping core can take a tenth of a step."""
-    if sys.platform == "linux":
-        poller, deadline = select.poll(), time.perf_counter() + _POLLING_SECONDS
-        poller.register(pipe, select.POLLIN)
-        while not poller.poll(0) and time.perf_counter() < deadline:
-            os.sched_yield()
-    return pipe.recv()
+def _copier(space: gymnasium.Space[Any]) -> Callable[[Any], Any]:
+    if not isinstance(space, gymnasium.spaces.Dict):
+        return partial(np.array, dtype=space.dtype)
+    dtypes = [(key, part.dtype) for key, part in space.items()]
+    return lambda observation: [np.array(observation[key], dtype) for key, dtype in dtypes]
 
 
-def _stop(pipe: Connection, process: BaseProcess) -> None:
-    with suppress(OSError):
-        pipe.send(("close", ()))
-    process.join(_CLOSE_TIMEOUT)
-    process.kill()
-    process.join()
-    pipe.close()
-
-
-def _serve(
-    pipe: Connection, parent_end: Connection, factory: CloudpickleWrapper, size: int
-) -> None:
-    parent_end.close()
-    # Ctrl-C reaches the whole process group, and the parent still needs us while it stops.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    shard = None
-    _seed_global_generators(None)
-    try:
-        while (message := _receive(pipe))[0] != "close":
-            if message[0] == "reset" and (first_seed := message[1][0][0]) is not None:
-                _seed_global_generators(first_seed % 2**32)
-            try:
-                shard = shard or Shard(factory.var, size)
-                pipe.send((None, getattr(shard, message[0])(*message[1])))
-            except Exception as error:
-                # `VecEnv.has_attr` relies on seeing an AttributeError.
-                is_lookup = message[0] == "apply" and isinstance(error, AttributeError)
-                pipe.send((AttributeError if is_lookup else WorkerError, traceback.format_exc()))
-    except (EOFError, OSError):
-        pass  # the parent is gone
-    if shard:
-        shard.close()
-
-
-def _seed_global_generators(seed: int | None) -> None:
-    """Some envs draw from these, and forked workers would all draw the same numbers."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-
-
-def _stack(observations: Sequence[Any], space: gymnasium.Space[Any]) -> Any:
+def _stack(copies: Sequence[Any], space: gymnasium.Space[Any]) -> Any:
     if isinstance(space, gymnasium.spaces.Dict):
-        return {key: _stack([each[key] for each in observations], space[key]) for key in space}
-    return np.array(observations, space.dtype).reshape(len(observations), *space.shape or ())
+        by_key = zip(space, zip(*copies, strict=True), strict=True)
+        return {key: _stack(parts, space[key]) for key, parts in by_key}
+    return np.array(copies).reshape(len(copies), *space.shape or ())
 
 
-def _own_copy(observation: Any, space: gymnasium.Space[Any]) -> Any:
-    """An env may overwrite its observation buffer when it resets."""
-    if isinstance(space, gymnasium.spaces.Dict):
-        return {key: _own_copy(observation[key], space[key]) for key in space}
-    return _stack([observation], space)[0]
+def _row(batch: Any) -> Any:
+    return {key: part[0] for key, part in batch.items()} if isinstance(batch, dict) else batch[0]

@@ -30,20 +30,24 @@ def snapshot(env: VecEnv) -> dict[str, Any]:
     return {"episodes": batched.episode_states(), "seen": batched.observations, "wrappers": arrays}
 
 
-def restore(env: VecEnv, state: dict[str, Any]) -> None:
-    """Put a new `env` in a snapshot's state, and check that it shows what the old one did."""
+def restore(env: VecEnv, state: dict[str, Any]) -> list[str]:
+    """Put a new `env` in a snapshot's state, and check that it shows what the old one did.
+
+    Returns the names of the envs' attributes that are not as they were.
+    """
     batched = env.unwrapped
     assert isinstance(batched, BatchedVecEnv)
     targets = _wrapper_arrays(env, strict=True)
     if None in state["episodes"]:
         raise NotRestorableError("an episode was too long to keep its actions")
-    batched.replay_episodes(state["episodes"])
+    differing = batched.replay_episodes(state["episodes"])
     try:
         np.testing.assert_equal(batched.observations, state["seen"])
     except AssertionError:
         raise NotRestorableError("the env does not repeat itself from its generator") from None
     for target, saved in zip(targets, state["wrappers"], strict=True):
         target[...] = saved
+    return differing
 
 
 def _wrapper_arrays(env: VecEnv, strict: bool) -> list[np.ndarray]:

@@ -1,13 +1,8 @@
-"""What a run does between steps: evaluate, save, and stop when asked."""
+"""What a run does between steps: evaluate and save."""
 
-import math
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -15,45 +10,14 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from zoo.envs.normalizing import normalizer_state, restore_normalizer
-from zoo.envs.recipe import EnvRecipe
-from zoo.experiment.evaluation import SELECTION_SEED, Episode, play_episodes
+from zoo.errors import ZooError
+from zoo.experiment.evaluation import SELECTION_SEED, Episode, mean_score, play_episodes
 from zoo.experiment.runs import Run
 from zoo.storage.atomic import atomic_write
+from zoo.storage.model_file import reading
 
 # An evaluation step costs several training steps, as it is not batched or spread over the cores.
 _SHARE_OF_STEPS = 0.01
-_GRACE_SECONDS = 5.0
-
-
-class StopOnSignal(BaseCallback):
-    """Notes Ctrl-C or SIGTERM. A batch has a few seconds to end; then it is cut at a step."""
-
-    received: signal.Signals | None = None
-    _deadline = math.inf
-
-    @property
-    def is_overdue(self) -> bool:
-        return self.received is not None and time.monotonic() > self._deadline
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        previous = {number: signal.signal(number, self._receive) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-    def _receive(self, number: int, frame: FrameType | None) -> None:
-        if self.received == number == signal.SIGINT:
-            raise KeyboardInterrupt  # a second Ctrl-C does not wait
-        self.received = signal.Signals(number)
-        self._deadline = min(self._deadline, time.monotonic() + _GRACE_SECONDS)
-
-    def _on_step(self) -> bool:
-        return not self.is_overdue
 
 
 class Every(BaseCallback):
@@ -80,7 +44,6 @@ class Evaluator:
         self,
         model: Any,
         env: VecEnv,
-        recipe: EnvRecipe,
         n_episodes: int,
         deterministic: bool,
         keep_playing: Callable[[int], bool],
@@ -90,7 +53,6 @@ class Evaluator:
             play_episodes,
             model,
             env,
-            recipe,
             SELECTION_SEED,
             deterministic,
             n_episodes,
@@ -110,12 +72,17 @@ class Evaluator:
 
     def go_back_to(self, run: Run, results: dict[int, list[Episode]]) -> None:
         """Go on from a checkpoint's results. `best_model.zip` may be from a later one."""
-        self.results = results
-        if run.evaluations.is_file():
-            with np.load(run.evaluations) as file:
-                self._best_score = float(file["results"].mean(axis=1).max(initial=-np.inf))
+        self.results, scores = results, list(map(mean_score, results.values()))
+        with suppress(ZooError), reading(run.evaluations), np.load(run.evaluations) as file:
+            scores += file["results"].mean(axis=1).tolist()
+        if run.best_model.is_file():
+            self._best_score = max(scores, default=-np.inf)
+        if results:
+            self._write_results(run)
 
     def evaluate(self, run: Run) -> None:
+        if self._model.num_timesteps in self.results:
+            return
         source, target = self._model.get_vec_normalize_env(), unwrap_vec_normalize(self._env)
         if source and target:
             restore_normalizer(target, normalizer_state(source))
@@ -156,7 +123,3 @@ class Evaluator:
             arrays["successes"] = table("success", bool)
         with atomic_write(run.evaluations) as file:
             np.savez(file, **arrays)
-
-
-def mean_score(episodes: list[Episode]) -> float:
-    return float(np.mean([episode.score for episode in episodes]))

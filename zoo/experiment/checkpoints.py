@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from zoo.algos.base import ZooAlgorithm
 from zoo.envs.snapshot import NotRestorableError, restore, snapshot
+from zoo.learning.loop import ZooAlgorithm
+from zoo.learning.migrations import upgraded_memory
 
 _PERIOD = 55.0  # seconds
 _SHARE_OF_TIME = 0.02
@@ -55,19 +56,22 @@ def state_in_play(model: Any) -> dict[str, Any]:
     return state
 
 
-def restore_play(model: Any, state: dict[str, Any], seed: int) -> str | None:
-    """Undo `state_in_play` on a loaded model. Returns why that was not exact, if it was not."""
-    model.set_memory(state["memory"])
+def restore_play(model: Any, state: dict[str, Any], seed: int, version: int) -> str | None:
+    """Undo `state_in_play` on a loaded model. Returns how that was not exact, if it was not."""
+    model.set_memory(upgraded_memory(state["memory"], version))
     if not model.num_timesteps:
         return None
     try:
         if "env" not in state:
             raise NotRestorableError(f"{type(model).__name__} keeps state that is not saved")
-        restore(model.env, state["env"])
+        differing = restore(model.env, state["env"])
     except NotRestorableError as error:
         # The run's own seed would play its first episodes again.
         new_seed = np.random.SeedSequence([seed, model.num_timesteps]).generate_state(1)[0] >> 1
         model.set_random_seed(int(new_seed))
-        return str(error)
+        return f"Going on from fresh episodes, unlike an unbroken run: {error}"
     model._last_obs, model._last_episode_starts = state["last"]
+    if differing:
+        names = ", ".join(differing[:5])
+        return f"This may differ from an unbroken run, as the envs do not get back {names}"
     return None

@@ -1,5 +1,6 @@
 """The Monitor file of a run."""
 
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,16 @@ from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
 from zoo.envs.recipe import EnvRecipe
+
+
+def cut_back(path: Path, recipe: EnvRecipe, n_bytes: int) -> bool:
+    """Keep the whole lines among the first `n_bytes`. Returns whether they were all there."""
+    content = path.read_bytes()[:n_bytes] if path.is_file() else b""
+    if content.count(b"\n") < 2:  # not even the two lines of its header
+        log_episodes(None, path.parent, recipe).close()
+    else:
+        os.truncate(path, content.rindex(b"\n") + 1)
+    return len(content) == n_bytes
 
 
 def log_episodes(

@@ -6,10 +6,9 @@ from datetime import timedelta
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from tqdm import tqdm
 
-from zoo.experiment.callbacks import mean_score
-from zoo.experiment.evaluation import Episode
+from zoo.display import Bar, score_text, spread_text
+from zoo.experiment.evaluation import Episode, mean_score
 
 _SECONDS_BETWEEN_BARS = 0.2
 _SECONDS_BETWEEN_LINES = 10.0
@@ -27,7 +26,7 @@ class Progress(BaseCallback):
     def _on_training_start(self) -> None:
         self._started = self._shown = time.monotonic()
         self._first_step = self.num_timesteps
-        self._bar = tqdm(
+        self._bar = Bar(
             total=self._total,
             initial=self.num_timesteps,
             unit=" steps",
@@ -50,16 +49,18 @@ class Progress(BaseCallback):
 
     def show_evaluation(self, steps: int, episodes: list[Episode]) -> None:
         spread = np.std([episode.score for episode in episodes])
-        score = f"{mean_score(episodes):.2f} +/- {spread:.2f}"
+        score = spread_text(mean_score(episodes), float(spread))
         line = f"Eval num_timesteps={steps}, episode_reward={score}"
         if capped := sum(episode.capped for episode in episodes):
             line += f" ({capped} of {len(episodes)} episodes hit the step cap)"
-        tqdm.write(line)
+        Bar.write(line)
 
     def _show(self) -> None:
         self._shown = time.monotonic()
         scores = [episode["r"] for episode in self.model.ep_info_buffer or ()]
-        score = f"score {np.mean(scores):.1f}" if scores else "no episode finished"
+        score = (
+            f"score {score_text(float(np.mean(scores)), 1)}" if scores else "no episode finished"
+        )
         steps = min(self.num_timesteps, self._total)
         if self._as_bar:
             self._bar.set_postfix_str(score, refresh=False)

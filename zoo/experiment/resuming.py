@@ -1,20 +1,19 @@
 """Carrying a stopped run on in its own folder."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from zoo.algos.saving import model_from_manifest
+from zoo.config.files import read_yaml, write_entry
+from zoo.config.resolving import RunConfig
 from zoo.envs.building import make_env
-from zoo.envs.recipe import EnvRecipe
+from zoo.envs.recipe import EnvRecipe, import_packages
 from zoo.errors import ZooError
 from zoo.experiment.checkpoints import restore_play
-from zoo.experiment.config import RunConfig, import_packages
-from zoo.experiment.config_files import read_yaml, write_entry
 from zoo.experiment.runs import Run, env_name
 from zoo.experiment.session import (
     KEPT_OPTIONS,
@@ -22,6 +21,7 @@ from zoo.experiment.session import (
     TrainingOptions,
     TrainingResult,
 )
+from zoo.learning.saving import model_from_manifest
 from zoo.storage.model_file import read_model_file, reading
 from zoo.storage.values import decode
 
@@ -66,16 +66,19 @@ def resume(
         session = Session(model, config, options, callbacks, stack)
         session.open_logger()
         with reading(path):
-            why_inexact = restore_play(model, decode(saved["play"]), config.seed)
-            session.go_back_to(run, saved["history"])
+            caveat = restore_play(model, decode(saved["play"]), config.seed, manifest["format"])
+            history = dict(saved["history"])
+        session.go_back_to(run, history)
         del manifest, saved  # they hold a second copy of the replay buffer
         if n_timesteps:
             session.save_checkpoint(run)  # the new budget must outlast a kill
-            [(env_id, entry)] = read_yaml(run.settings / "config.yml").items()
-            write_entry(run.settings / "config.yml", env_id, entry | {"n_timesteps": budget})
+            # The checkpoint has the settings, so a record of them that was lost stops nothing.
+            with suppress(ValueError, AttributeError, TypeError):
+                [(env_id, entry)] = read_yaml(run.settings / "config.yml").items()
+                write_entry(run.settings / "config.yml", env_id, entry | {"n_timesteps": budget})
         run.fresh_scores.unlink(missing_ok=True)
-        if why_inexact:
-            print(f"Going on from fresh episodes, unlike an unbroken run: {why_inexact}")
+        if caveat:
+            print(caveat)
         return session.learn(run)
 
 

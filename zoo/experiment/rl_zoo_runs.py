@@ -4,10 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from zoo.config.files import read_yaml
+from zoo.config.literals import parse_value
+from zoo.config.resolving import named_list
 from zoo.envs.recipe import EnvRecipe, Normalization
 from zoo.errors import ZooError
-from zoo.experiment.config import named_list, parsed
-from zoo.experiment.config_files import read_yaml
 from zoo.storage.model_file import reading
 from zoo.storage.names import resolve
 from zoo.storage.stock_files import read_stock_normalizer
@@ -25,7 +26,8 @@ def describe_rl_zoo_run(
         )
     entry, arguments = read_yaml(settings / "config.yml"), read_yaml(settings / "args.yml")
     with reading(model_file):
-        values = {key: parsed(entry.get(key)) for key in ("env_kwargs", "frame_stack", "normalize")}
+        values = {key: entry.get(key) for key in ("env_kwargs", "frame_stack", "normalize")}
+        values |= {key: parse_value(x) for key, x in values.items() if isinstance(x, str)}
         wrappers: dict[str, Any] = {
             key: named_list(key, entry.get(key), lambda name: resolve(name, packages))
             for key in ("env_wrapper", "vec_env_wrapper")

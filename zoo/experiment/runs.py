@@ -4,8 +4,8 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from zoo.config.files import shipped_folder
 from zoo.errors import ZooError, unknown_name
-from zoo.experiment.config_files import shipped_folder
 from zoo.storage.atomic import write_text
 
 _RUN_NAME = re.compile(r"(.+?)_(\d+)(_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?")
@@ -106,6 +106,17 @@ class Run:
             return dict(json.loads((self.folder / "status.json").read_bytes()))
         return {}
 
+    def state(self) -> str:
+        """The status's, or `killed` if that says `running` and no process holds the folder."""
+        state, lock = str(self.status().get("state", "finished")), self.folder / ".lock"
+        if state != "running":
+            return state
+        try:
+            with FileLock(lock).acquire(timeout=0) if lock.exists() else nullcontext():
+                return "killed"
+        except OSError:  # a timeout is one
+            return state
+
     def write_status(self, **status: Any) -> None:
         write_text(self.folder / "status.json", json.dumps(status, indent=1))
 
@@ -132,7 +143,7 @@ def find_runs(
         )
     for kind, attribute, wanted in (
         ("algorithm", "algo", algos),
-        ("env", "env_name", list(map(env_name, envs))),
+        ("env", "env_name", [env_name(each.rpartition(":")[2]) for each in envs]),
         ("run number", "number", [str(number)] if number else []),
     ):
         present = {str(getattr(run, attribute)) for run in runs}
@@ -176,60 +187,7 @@ def run_of(model_file: Path, env_id: str) -> Run:
     return Run(model_file.parent, env_name(env_id), int(match[2]) if match else 0)
 
 
-def find_model(
-    algo: str | None = None,
-    env_id: str | None = None,
-    folder: str | Path | None = None,
-    exp_id: int = 0,
-    *,
-    load_best: bool = False,
-    load_checkpoint: int | None = None,
-    load_last_checkpoint: bool = False,
-) -> Path:
-    """A model file of the newest run that matches, as `enjoy` chooses it.
-
-    :param folder: By default `logs`, and then the agents that ship with Forest Zoo.
-    :param exp_id: 0 is the newest run, N is run N, and -1 means files in `<folder>/<algo>`.
-    """
-
-    def model_of(run: Run) -> Path:
-        if load_best:
-            return run.best_model
-        if load_checkpoint is not None:
-            return run.checkpoint(load_checkpoint)
-        if load_last_checkpoint:
-            steps = run.checkpoint_steps()
-            return run.checkpoint(steps[-1]) if steps else run.last_checkpoint
-        return run.latest_model
-
-    roots = [Path(folder)] if folder else default_folders()
-    if exp_id == -1:
-        if not (algo and env_id):
-            raise ZooError("--exp-id -1 needs both --algo and --env")
-        run = Run(roots[0] / algo, env_name(env_id))
-    else:
-        run = _newest_run(roots, algo, env_id, exp_id, lambda each: model_of(each).is_file())
-    if not model_of(run).is_file():
-        models = ", ".join(sorted(path.name for path in run.folder.glob("*.zip"))[:8]) or "no model"
-        wanted = "checkpoint" if load_last_checkpoint else model_of(run).name
-        raise ZooError(f"{run.folder} has no {wanted} (it holds {models})")
-    return model_of(run)
-
-
-def _newest_run(
-    roots: list[Path],
-    algo: str | None,
-    env_id: str | None,
-    exp_id: int,
-    has_model: Callable[[Run], bool],
-) -> Run:
-    runs = find_runs(roots, [algo] if algo else [], [env_id] if env_id else [], exp_id)
-
-    def newness(run: Run) -> tuple[bool, bool, float]:
-        # A run that is still training, or that died early, has no final model yet.
-        is_usable = run.final_model.is_file() or has_model(run)
-        is_own = run.folder.parents[1] == roots[0]  # of the shipped agents, the first is taken
-        age = run.number if algo and env_id else is_own * run.folder.stat().st_mtime
-        return is_usable, is_own, age
-
-    return max(runs, key=newness)
+def log_folder_of(folder: str | None) -> Path:
+    """Where a run goes that is made from an agent found with `-f folder`."""
+    is_shipped = folder and Path(folder).resolve() == shipped_folder("trained-agents").resolve()
+    return Path(folder) if folder and Path(folder).is_dir() and not is_shipped else Path("logs")

@@ -1,6 +1,5 @@
 """One stretch of training in a run folder: what watches it, and what it saves."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -12,15 +11,16 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import configure_logger
 
+from zoo.config.resolving import RunConfig
 from zoo.envs.building import make_env
 from zoo.errors import ZooError
-from zoo.experiment.callbacks import Evaluator, Every, StopOnSignal
+from zoo.experiment.callbacks import Evaluator, Every
 from zoo.experiment.checkpoints import Checkpointer, state_in_play
-from zoo.experiment.config import RunConfig
 from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Episode
-from zoo.experiment.monitoring import log_episodes
+from zoo.experiment.monitoring import cut_back, log_episodes
 from zoo.experiment.progress import Progress
 from zoo.experiment.runs import Run, env_name
+from zoo.experiment.signals import EnvHung, StopOnSignal
 from zoo.experiment.tracking import Tracking, tracked
 from zoo.memory import check_fits
 from zoo.storage.atomic import remove_leftovers
@@ -69,6 +69,9 @@ class TrainingResult:
     model: Any
     stopped_by: int | None  # the signal that ended the run early
 
+    def __repr__(self) -> str:
+        return f"<TrainingResult in {self.run.folder}: {repr(self.model).strip('<>')}>"
+
 
 class Session:
     """One stretch of training, in a new run or a resumed one. `stack` closes what it opens."""
@@ -81,9 +84,10 @@ class Session:
         callbacks: Sequence[BaseCallback],
         stack: ExitStack,
     ) -> None:
+        model.check_can_learn()
         remedy = "lower n_envs, n_steps, or the size of the buffer or the policy"
         check_fits(model.memory_needed(config.n_timesteps), f"{config.algo} as set", remedy)
-        self.model, self._config, self._options, self._stack = model, config, options, stack
+        self.model, self.config, self._options, self._stack = model, config, options, stack
         self._callbacks = [*(_construct(*each) for each in config.callback), *callbacks]
         self._stopper, self._evaluator = StopOnSignal(), self._make_evaluator()
         self._started = time.time()
@@ -97,7 +101,8 @@ class Session:
                 for steps, episodes in history["evaluations"]
             }
             self._evaluator.go_back_to(run, results)
-        os.truncate(run.monitor, min(int(history["monitor_bytes"]), run.monitor.stat().st_size))
+        if not cut_back(run.monitor, self.config.recipe, int(history["monitor_bytes"])):
+            print(f"{run.monitor} was missing or cut short, so the curve lacks earlier episodes")
         remove_leftovers(run.folder)
 
     def save_checkpoint(self, run: Run) -> None:
@@ -110,9 +115,9 @@ class Session:
             "evaluations": [[steps, list(map(astuple, each))] for steps, each in results.items()],
         }
         resume = {
-            "n_timesteps": self._config.n_timesteps,
+            "n_timesteps": self.config.n_timesteps,
             "callback": encode(
-                [each for each in self._config.callback if isinstance(each[0], type)]
+                [each for each in self.config.callback if isinstance(each[0], type)]
             ),
             "options": {name: encode(getattr(self._options, name)) for name in KEPT_OPTIONS},
             "history": history,
@@ -124,23 +129,27 @@ class Session:
         model, options, stopper = self.model, self._options, self._stopper
         self._stack.enter_context(stopper.listening())
         self._stack.enter_context(
-            closing(log_episodes(model.env, run.folder, self._config.recipe, self._started))
+            closing(log_episodes(model.env, run.folder, self.config.recipe, self._started))
         )
         if options.verbose:
-            print(f"Seed: {self._config.seed}\nLog path: {run.folder}", flush=True)
+            if self.config.origin:
+                print(f"Settings: {self.config.origin}")
+            print(f"Seed: {self.config.seed}\nLog path: {run.folder}", flush=True)
         interval = {-1: {}, -2: {"log_interval": None}}.get(
             options.log_interval, {"log_interval": options.log_interval}
         )
         run.write_status(state="running")
         try:
-            steps_left = self._config.n_timesteps - model.num_timesteps
+            steps_left = self.config.n_timesteps - model.num_timesteps
             keeper = Checkpointer(lambda: self.save_checkpoint(run), lambda: bool(stopper.received))
             callbacks = [keeper, *self._watchers(run), *self._callbacks, stopper]
             model.learn(steps_left, callbacks, reset_num_timesteps=False, **interval)
             if keeper.is_between_batches:
                 self.save_checkpoint(run)
-            if self._evaluator and self._evaluator.results and not stopper.received:
+            if self._evaluator and not stopper.received:
                 self._evaluator.evaluate(run)  # the last update gets its chance to be the best
+        except EnvHung:
+            print("An env did not answer, so the last checkpoint stands.", file=sys.stderr)
         except BaseException:
             with suppress(OSError, ZooError):  # the first error is the one to show
                 self._save_model(run, "failed")
@@ -154,7 +163,7 @@ class Session:
             self.model.save(run.final_model)
             if self._options.save_replay_buffer and getattr(self.model, "replay_buffer", None):
                 self.model.save_replay_buffer(run.replay_buffer)
-        except (OSError, ZooError):
+        except OSError, ZooError:
             state = "failed"
             raise
         finally:
@@ -163,9 +172,8 @@ class Session:
             print(f"Saving to {run.final_model}", flush=True)
 
     def _make_evaluator(self) -> Evaluator | None:
-        config, options = self._config, self._options
-        period = DEFAULT_EVAL_FREQ if options.eval_freq is None else options.eval_freq
-        if not 0 < period <= config.n_timesteps:
+        config, options = self.config, self._options
+        if options.eval_freq is not None and options.eval_freq <= 0:
             return None
         recipe = config.recipe.with_env_kwargs(options.eval_env_kwargs)
         n_envs = min(options.n_eval_envs or MOST_ENVS_IN_PLAY, options.eval_episodes)
@@ -179,7 +187,6 @@ class Session:
         return Evaluator(
             self.model,
             env,
-            recipe,
             options.eval_episodes,
             config.deterministic,
             keep_playing=lambda _: not self._stopper.is_overdue,
@@ -189,7 +196,7 @@ class Session:
         """The callbacks that the options ask for."""
         model, options, evaluator = self.model, self._options, self._evaluator
         watchers: list[BaseCallback] = []
-        progress = Progress(self._config.n_timesteps, options.progress or sys.stdout.isatty())
+        progress = Progress(self.config.n_timesteps, options.progress or sys.stdout.isatty())
         if options.verbose or options.progress:
             watchers.append(progress)
         if options.save_freq > 0:
@@ -200,7 +207,12 @@ class Session:
             listeners = [options.verbose and progress.show_evaluation, options.on_evaluation]
             evaluator.listeners += [each for each in listeners if callable(each)]
             action = evaluator.evaluate if options.eval_freq else evaluator.evaluate_if_cheap
-            watchers.append(Every(options.eval_freq or DEFAULT_EVAL_FREQ, lambda: action(run)))
+
+            def unless_at_the_end() -> None:
+                if model.num_timesteps < self.config.n_timesteps:  # then the last update is awaited
+                    action(run)
+
+            watchers.append(Every(options.eval_freq or DEFAULT_EVAL_FREQ, unless_at_the_end))
         return watchers
 
     def open_logger(self) -> None:
@@ -208,12 +220,12 @@ class Session:
         options = self._options
         prints_tables = options.verbose >= 2 or (options.verbose and options.log_interval > 0)
         folder = options.tensorboard_log and str(
-            Path(options.tensorboard_log, env_name(self._config.recipe.env_id))
+            Path(options.tensorboard_log, env_name(self.config.recipe.env_id))
         )
         logger = configure_logger(int(prints_tables), folder or None, type(self.model).__name__)
         self._stack.callback(logger.close)
         if options.tracking:
-            writer = self._stack.enter_context(tracked(self._config, options.tracking))
+            writer = self._stack.enter_context(tracked(self.config, options.tracking))
             logger.output_formats.append(writer)
         self.model.set_logger(logger)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from stable_baselines3.common.logger import KVWriter
 
+from zoo.config.free_text import without_text
+from zoo.config.resolving import RunConfig
 from zoo.errors import ZooError
-from zoo.experiment.config import RunConfig
-from zoo.experiment.config_files import plain
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Tracking:
     entity: str | None = None
     group: str | None = None
     tags: Sequence[str] = ()
+    allow_text: Sequence[str] = ()  # arguments of the env or a wrapper whose text may be sent
 
 
 class _Writer(KVWriter):
@@ -41,12 +42,30 @@ def tracked(config: RunConfig, tracking: Tracking) -> Iterator[KVWriter]:
         import wandb
     except ImportError:
         raise ZooError("--track needs the extra: pip install 'forest-zoo[wandb]'") from None
-    env_id = config.recipe.env_id
+    env_id, (entry, withheld) = (
+        config.recipe.env_id,
+        without_text(config.entry, tracking.allow_text),
+    )
+    if withheld:
+        names = " ".join(map(str, withheld))
+        print(f"--track leaves out text that may be private; to send it: --allow-text {names}")
+    # By default the client also sends the command line, the output and the state of the checkout.
+    quiet = wandb.Settings(
+        x_disable_meta=True,
+        console="off",
+        disable_git=True,
+        save_code=False,
+        disable_job_creation=True,
+    )
     try:
         run = wandb.init(
             name=f"{env_id}__{config.algo}__{config.seed}__{int(time.time())}",
-            config={"algo": config.algo, "env": env_id, "seed": config.seed} | plain(config.entry),
-            **vars(tracking),
+            config={"algo": config.algo, "env": env_id, "seed": config.seed} | entry,
+            project=tracking.project,
+            entity=tracking.entity,
+            group=tracking.group,
+            tags=tracking.tags,
+            settings=quiet,
         )
     except (wandb.errors.Error, ValueError) as error:
         raise ZooError(f"cannot start tracking: {error}") from None

@@ -13,11 +13,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from zoo.algos.registry import get_algorithm
+from zoo.config.entries import shipped_file
+from zoo.config.files import plain, write_entry, write_yaml
+from zoo.config.resolving import RunConfig, teachers_config
 from zoo.envs.building import make_env
 from zoo.errors import ZooError
-from zoo.experiment.agents import run_info
-from zoo.experiment.config import RunConfig
-from zoo.experiment.config_files import write_entry, write_yaml
+from zoo.experiment.agents import load_agent, run_info
 from zoo.experiment.monitoring import log_episodes
 from zoo.experiment.runs import Run, new_run
 from zoo.experiment.session import Session, TrainingOptions, TrainingResult
@@ -35,18 +36,47 @@ def train(
     Everything is built before the run folder, so that bad input leaves nothing behind.
     """
     options = options or TrainingOptions()
+    if get_algorithm(config.algo).taught_by:
+        return _train_and_distill(config, options, callbacks, arguments)
     with ExitStack() as stack:
         session = prepare(config, options, callbacks, stack)
         session.open_logger()
         root = Path(options.log_folder)
         with new_run(root, config.algo, config.recipe.env_id, options.uuid) as run:
-            _write_settings(run, config, arguments or {})
-            write_text(run.settings / "command.txt", shlex.join(sys.orig_argv) + "\n")
+            write_settings(run, session.config, arguments or {})
             log_episodes(None, run.folder, config.recipe).close()
             run.write_status(state="running")
             session.save_checkpoint(run)
         stack.enter_context(run.locked())
         return session.learn(run)
+
+
+def _train_and_distill(
+    config: RunConfig,
+    options: TrainingOptions,
+    callbacks: Sequence[BaseCallback],
+    arguments: dict[str, Any] | None,
+) -> TrainingResult:
+    from zoo.experiment.distilling import distill  # it imports Matplotlib
+
+    teacher = train(teachers_config(config), options, callbacks, arguments)
+    if teacher.stopped_by:
+        return teacher
+    recipe = teachers_config(config).recipe
+    with load_agent(teacher.run.final_model, packages=config.packages, recipe=recipe) as agent:
+        found = distill(
+            agent,
+            seed=config.seed,
+            log_folder=options.log_folder,
+            verbose=options.verbose,
+            entry=config.entry,
+            **config.options,
+        )
+    status = found.run.status()
+    found.run.write_status(
+        **status | {"seconds": status["seconds"] + teacher.run.status()["seconds"]}
+    )
+    return TrainingResult(found.run, found.model, None)
 
 
 def prepare(
@@ -55,7 +85,10 @@ def prepare(
     """Build a new run's envs and model, and write nothing. `stack` closes them."""
     env = make_env(config.recipe, config.n_envs, n_processes=options.n_processes)
     stack.callback(env.close)
-    return Session(build_model(config, env, options), config, options, callbacks, stack)
+    model = build_model(config, env, options)
+    if options.trained_agent:
+        config = _with_the_saved_policy(config, model, options.trained_agent)
+    return Session(model, config, options, callbacks, stack)
 
 
 def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any:
@@ -88,7 +121,25 @@ def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any
     return model
 
 
-def _write_settings(run: Run, config: RunConfig, arguments: dict[str, Any]) -> None:
+def _with_the_saved_policy(config: RunConfig, model: Any, path: str | Path) -> RunConfig:
+    """A saved policy keeps its shape. The run records that, and refuses a wish for another."""
+    saved, entry = model.options.get("policy_kwargs") or {}, dict(config.entry)
+    is_shipped = config.sources.get("policy_kwargs", "").startswith(str(shipped_file(config.algo)))
+    for name, wanted in {} if is_shipped else (config.options.get("policy_kwargs") or {}).items():
+        if saved.get(name) != wanted:
+            raise ZooError(
+                f"policy_kwargs cannot change with -i: {path} has {name}="
+                f"{plain(saved.get(name, 'its default'))}, not {plain(wanted)}"
+            )
+    entry.pop("policy_kwargs", None)
+    entry |= {"policy_kwargs": saved} if saved else {}
+    if isinstance(model.options["policy"], str):
+        entry["policy"] = model.options["policy"]
+    return config.model_copy(update={"entry": entry})
+
+
+def write_settings(run: Run, config: RunConfig, arguments: dict[str, Any]) -> None:
     write_entry(run.settings / "config.yml", config.recipe.env_id, config.entry)
     identity = {"algo": config.algo, "env": config.recipe.env_id, "seed": config.seed}
     write_yaml(run.settings / "args.yml", arguments | identity)
+    write_text(run.settings / "command.txt", shlex.join(sys.orig_argv) + "\n")

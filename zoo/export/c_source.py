@@ -1,146 +1,181 @@
-"""A forest as one C99 file. It adds in the same order as the engine, so its outputs are equal."""
+"""A forest or a small tree as one C99 file. It adds in the engine's order, so outputs are equal."""
 
 import re
-import textwrap
+from functools import partial
 from pathlib import Path
-from string import Template
 from typing import Any
 
+import jinja2
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.experiment.agents import Agent
-from zoo.export.interface import is_transposed, raw_parts
-from zoo.policies import features
-from zoo.policies.forest_policy import ForestPolicy
-from zoo.policies.heads import GaussianHead
-from zoo.policies.image_features import BANDS, N_PLANE_FEATURES
+from zoo.export.interface import Interface, comment, identifiers, interface_of
+from zoo.export.tree_sources import CWriter, Element, elements_of
+from zoo.policies.encodings import Flags, Numbers
+from zoo.policies.image_features import BANDS, GRID, N_PLANE_FEATURES
+from zoo.spaces import choice_sizes
 from zoo.storage.atomic import write_text
 
-_C_TYPES = {"uint8": "unsigned char", "float32": "float", "float64": "double", "int64": "long"}
+_MOST_NAMED_VALUES = 64
+_BYTES_PER_OPERATION = 16  # of code, for each operator or bracket in the source
 
 
-def export_c(agent: Agent, path: str | Path) -> None:
-    policy: Any = agent.model.policy
-    if not isinstance(policy, ForestPolicy):
-        raise ZooError(
-            f"only forests export to C; use --format onnx for {type(agent.model).__name__}"
+def export_c(agent: Any, path: str | Path, env: Any = None, prefix: str = "zoo") -> int:
+    """Write an agent, a model or a model file. Returns about the most that it compiles to, in bytes.
+
+    :param prefix: Begins every name in the file, so that several agents fit in one program.
+    """
+    with interface_of(agent, env) as given:
+        file = CFile(given, prefix)
+    write_text(Path(path), file.text)
+    return file.compiled_bytes
+
+
+class CFile:
+    """`text` is the source, and `compiled_bytes` its tables with an allowance for its code."""
+
+    def __init__(self, given: Interface, prefix: str = "zoo") -> None:
+        policy, name = given.model.policy, type(given.model).__name__
+        if not getattr(policy, "source_form", None):
+            raise ZooError(f"only forests and trees export to C; use --format onnx for {name}")
+        if given.normalizer:
+            raise ZooError("its observations are normalised, so it exports to ONNX only")
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", prefix):
+            raise ZooError(f"the prefix {prefix!r} is no C name")
+        self._prefix, self.compiled_bytes = prefix, 0
+        frame, elements = _Frame(given), elements_of(policy.head)
+        value_type = _value_type(given, frame.origins)
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("zoo.export"),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            keep_trailing_newline=True,
         )
-    parts, forest, head = raw_parts(agent), policy.forest, policy.head
-    is_box, is_empty = isinstance(head, GaussianHead), not len(forest)
-    frame = _Frame(agent, parts)
-    columns = np.zeros((1, forest.depth), forest.columns.dtype) if is_empty else forest.columns
-    tables = {
-        **frame.tables,
-        "FIRST": frame.place[columns["first"]].astype(np.int32),
-        "SECOND": frame.place[columns["second"]].astype(np.int32),
-        "WEIGHT": columns["weight"],
-        "THRESHOLD": forest.thresholds,
-        "LEAF": forest.leaves,
-        "BIAS": forest.bias,
-        "SLOPE": forest.slopes,
-        "SLOPE_FEATURE": frame.place[: forest.slopes.shape[1]],
-        "BAND": BANDS,
-    }
-    space: Any = policy.action_space
-    if isinstance(head, GaussianHead):
-        tables |= {"CENTRE": head.centre, "HALF_RANGE": head.half_range}
-        tables |= {"LOW": space.low.astype(float), "HIGH": space.high.astype(float)}
-    else:
-        starts = np.broadcast_to(getattr(space, "start", 0), space.shape)
-        tables |= {"BOUND": head.bounds, "START": starts.astype(np.int64)}
-    dtypes = [part.dtype for part in parts.values()]
-    value_type = next(
-        (kind for kind in ("uint8", "float32") if all(np.can_cast(each, kind) for each in dtypes)),
-        "float64",
-    )
-    layout = "; ".join(f"{key or 'shape'} {part.shape}" for key, part in parts.items())
-    source = Template(Path(__file__).with_name("forest.c.in").read_text()).substitute(
-        title=_comment(f"{type(agent.model).__name__} for {agent.recipe.env_id}"),
-        layout=_comment(layout),
-        value_type=_C_TYPES[value_type],
-        action_type="double" if is_box else "long",
-        observation_size=frame.n_values,
-        history=policy.n_frames - 1,
-        n_outputs=forest.n_outputs,
-        action_size=int(np.prod(space.shape)),
-        frame_features=frame.n_features,
-        n_trees=len(forest),
-        depth=forest.depth,
-        n_slopes=forest.slopes.shape[1],
-        is_box=int(is_box),
-        is_whole=int(space.dtype.kind != "f"),
-        **frame.counts,
-        tables="\n".join(_table(name, np.asarray(array)) for name, array in tables.items()),
-    )
-    write_text(Path(path), source)
+        is_tree, bounded = policy.source_form == "tree", partial(_bounded, prefix)
+        self.text = templates.get_template(f"{policy.source_form}.c.j2").render(
+            p=prefix,
+            P=prefix.upper(),
+            policy=policy,
+            title=comment(given.title),
+            layout=comment("; ".join(f"{k or 'shape'} {x.shape}" for k, x in given.parts.items())),
+            enums=_enums(given, prefix.upper(), elements),
+            observation_size=frame.n_values,
+            history=given.n_frames - 1,
+            is_masked=given.is_masked,
+            categories=frame.categories,
+            value_type=value_type,
+            origin_type="long double" if value_type == "long double" else "double",
+            action_type="double" if policy.head.n_means else "long",
+            elements=elements,
+            has_numbers=bool(policy.head.n_means),
+            has_whole_numbers=any(each.is_whole for each in elements),
+            frame=frame,
+            grid=GRID,
+            bands=BANDS,
+            rounded="" if policy.features.exact_changes else "(float)",
+            table=self._table,
+            bounded=bounded,
+            writer=is_tree and CWriter(given, prefix, frame.place, bounded),
+        )
+        code = re.sub(r"(?s)/\*.*?\*/|\[\] = \{\n.*?\}", "", self.text)
+        self.compiled_bytes += _BYTES_PER_OPERATION * len(re.findall(r"[-+*/<>=\[]+", code))
+
+    def _table(self, name: str, values: Any, kind: str | None = None) -> str:
+        array = np.asarray(values, object if kind else None).ravel()
+        if kind:
+            items, size = [f"{each!r}{'.0' * (type(each) is int)}L" for each in array], 8
+            items = items if kind == "long double" else [each[:-1] for each in items]
+        elif array.dtype == np.float32:
+            largest = np.finfo(np.float32).max  # a test that nothing passes has no finite threshold
+            items = [f"{x:#.9g}f" if x else "0" for x in array.clip(-largest, largest).tolist()]
+            kind, size = "float", 4
+        elif array.dtype.kind == "f":
+            items, kind, size = list(map(repr, array.tolist())), "double", 8
+        else:
+            size = next(n for n in (2, 4, 8) if np.abs(array).max() < 2 ** (8 * n - 1))
+            kind, size = ("long", 8) if name == "plane" else (f"int_least{8 * size}_t", size)
+            items = list(map(repr, array.tolist()))
+        self.compiled_bytes += size * len(items)
+        lines = (",".join(items[first : first + 8]) for first in range(0, len(items), 8))
+        return f"static const {kind} {self._prefix}_{name}[] = {{\n" + ",\n".join(lines) + "\n};"
 
 
 class _Frame:
-    """Tables that turn one flat observation into one frame's features.
+    """The encodings as tables that turn one flat observation into one frame's features.
 
     `place` maps the policy's features to the C array, which has a whole frame's after another's.
     """
 
-    def __init__(self, agent: Agent, parts: dict[str | None, Any]) -> None:
-        policy: Any = agent.model.policy
-        numbers: list[tuple[int, int, float]] = []
-        flags: list[tuple[int, int, int]] = []
-        planes: list[tuple[int, ...]] = []
-        spans, self.n_values, self.n_features = [], 0, 0
-        for key, part in parts.items():
-            layout, first = policy.features.layouts[key], self.n_features
-            layout = layout.frame if isinstance(layout, features.Frames) else layout
-            sources = self.n_values + np.arange(np.prod(part.shape, dtype=int)).reshape(part.shape)
-            sources = sources.transpose(2, 0, 1) if is_transposed(agent, key) else sources
-            if isinstance(layout, features.Numbers):
-                origins = np.zeros(sources.size) if layout.origin is None else layout.origin.ravel()
-                numbers += zip(
-                    range(first, first + sources.size), sources.flat, origins, strict=True
-                )
-                self.n_features += sources.size
-            elif isinstance(layout, features.Categories):
-                for source, start, size in zip(
-                    sources.flat, layout.starts, layout.sizes, strict=True
-                ):
-                    flags += [
-                        (self.n_features + each, source, start + each) for each in range(size)
-                    ]
-                    self.n_features += size
-            else:
-                axis = layout.channel_axis
-                for plane in sources[None] if axis is None else np.moveaxis(sources, axis, 0):
-                    steps = (plane[1, 0] - plane[0, 0], plane[0, 1] - plane[0, 0])
-                    planes.append((self.n_features, plane[0, 0], *plane.shape, *steps))
-                    self.n_features += N_PLANE_FEATURES
-            spans.append(np.arange(first, self.n_features))
-            self.n_values += sources.size
-        ages = range(policy.n_frames)
+    def __init__(self, given: Interface) -> None:
+        self.numbers, self.flags, self.planes = list[Any](), list[Any](), list[Any]()
+        self.origins, self.categories = list[float](), list[tuple[int, int, int]]()
+        self.n_features, self.n_values, spans = 0, 0, []
+        for key, part in given.model.policy.features.parts.items():
+            sources, encoding = given.offsets[key] + given.places(key), part.encoding
+            features = self.n_features + np.arange(len(encoding))
+            match encoding:
+                case Numbers(origin=origin):
+                    self.numbers += zip(features, sources.flat, strict=True)
+                    self.origins += [0] * len(features) if origin is None else origin.tolist()
+                case Flags():
+                    flags = (features, sources.ravel()[encoding.sources], encoding.values)
+                    self.flags += zip(*flags, strict=True)
+                    starts = np.ravel(given.parts[key].start)
+                    lasts = starts + choice_sizes(given.parts[key]) - 1
+                    self.categories += zip(sources.flat, starts, lasts, strict=True)
+                case _:
+                    axis = encoding.channel_axis
+                    planes = sources[None] if axis is None else np.moveaxis(sources, axis, 0)
+                    for first, plane in zip(features[::N_PLANE_FEATURES], planes, strict=True):
+                        steps = (plane[1, 0] - plane[0, 0], plane[0, 1] - plane[0, 0])
+                        self.planes.append((first, plane[0, 0], *plane.shape, *steps))
+            spans.append((features, len(part.windows)))
+            self.n_features, self.n_values = (
+                self.n_features + len(features),
+                self.n_values + sources.size,
+            )
         self.place = np.concatenate(
-            [span + age * self.n_features for span in spans for age in ages]
+            [span + age * self.n_features for span, n_frames in spans for age in range(n_frames)]
         )
-        self.counts = {"n_numbers": len(numbers), "n_flags": len(flags), "n_planes": len(planes)}
-        self.tables: dict[str, Any] = {
-            "NUMBER": np.array([each[:2] for each in numbers], np.int64),
-            "ORIGIN": np.array([each[2] for each in numbers], float),
-            "FLAG": np.array(flags, np.int64),
-            "PLANE": np.array(planes, np.int64),
-        }
 
 
-def _table(name: str, array: np.ndarray) -> str:
-    values = array.ravel() if array.size else np.zeros(1, array.dtype)  # C has no empty arrays
-    if array.dtype == np.float32:
-        largest = np.finfo(np.float32).max  # a test that nothing passes has an infinite threshold
-        items = [
-            f"{each:#.9g}f" if each else "0" for each in values.clip(-largest, largest).tolist()
-        ]
-    else:
-        items = list(map(repr, values.tolist()))
-    lines = (",".join(items[first : first + 8]) for first in range(0, len(items), 8))
-    kind = _C_TYPES.get(array.dtype.name, "int_least32_t")
-    return f"static const {kind} {name}[] = {{\n" + ",\n".join(lines) + "\n};"
+def _value_type(given: Interface, origins: list[float]) -> str:
+    if any(type(origin) is int and abs(origin) >= 2**52 for origin in origins):
+        return "long double"  # it holds any 64-bit whole number on x86 and on Linux for Arm
+    for dtype, name in ((np.uint8, "unsigned char"), (np.float32, "float")):
+        if all(np.can_cast(part.dtype, dtype) for part in given.parts.values()):
+            return name
+    return "double"
 
 
-def _comment(text: str) -> str:
-    return textwrap.shorten(re.sub(r"[^\w ,;()-]", " ", text, flags=re.ASCII), 500)
+def _enums(given: Interface, prefix: str, elements: list[Element]) -> dict[str, dict[str, int]]:
+    """Offsets by name: of each part, and of the values that have a name of their own."""
+    assert given.names
+    inputs = {key: offset for key, offset in given.offsets.items() if key is not None}
+    generic = given.model.policy.features.names
+    for source, name, plain in zip(given.sources(), given.names.features, generic, strict=True):
+        is_own = name != plain and not re.fullmatch(r"ram\[\d+\]", name)
+        if source and not source.age and source.category is None and is_own:
+            inputs[name] = given.offsets[source.key] + source.offset
+    parts, first = dict[str, int](), 0
+    for key, part in given.model.policy.head.parts.items():
+        parts |= {key: first} if key else {}
+        first += int(np.prod(part.space.shape))
+    options = {}
+    if len(elements) == 1 and len(elements[0].outputs) in range(2, _MOST_NAMED_VALUES + 1):
+        options = {x: int(elements[0].offset) + k for k, x in enumerate(given.names.outputs)}
+
+    def named(kind: str, values: dict[str, int]) -> dict[str, int]:
+        names = (f"{prefix}_{kind}_{name.upper()}" for name in identifiers(values))
+        return dict(zip(names, values.values(), strict=True))
+
+    return {
+        "where each input is in an observation": named("IN", inputs),
+        "where each part is in an action": named("OUT", parts),
+        "the actions": named("DO", options),
+    }
+
+
+def _bounded(prefix: str, element: Element, value: str) -> str:
+    clipped = f"{prefix}_clip({value}, {element.low!r}, {element.high!r})"
+    return f"{prefix}_round({clipped})" if element.is_whole else clipped

@@ -11,39 +11,44 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 from torch import Tensor
 
+from zoo.algos.baselines import outputs as stock
 from zoo.errors import ZooError
-from zoo.experiment.agents import Agent
-from zoo.export import torch_twins as twins
-from zoo.export.interface import is_transposed, raw_parts
-from zoo.export.torch_twins import constant
-from zoo.policies.forest_policy import ForestPolicy
-from zoo.policies.linear_policy import GatedLinearPolicy, LinearPolicy
-from zoo.policies.network_policy import NetworkPolicy
+from zoo.export.interface import Interface, interface_of
+from zoo.policies.heads import Head
+from zoo.policies.tracing import constant, likeliest_action
+from zoo.spaces import Key, choice_sizes
 from zoo.storage.atomic import atomic_write
 
+INVALID = np.iinfo(np.int64).min
 
-def export_onnx(agent: Agent, path: str | Path) -> None:
-    """Every input and output has a batch axis first. A Dict's parts are `<name>.<key>`.
 
-    Inputs: `observation`; with a frame stack, `history`; for HiREPS, `weights` and `episode_start`.
-    Outputs: `action`; for our policies, `outputs`; and `next_<state>` to pass in at the next step.
+def export_onnx(agent: Any, path: str | Path, env: Any = None) -> None:
+    """Write an agent, a model or a model file. Every input and output has a batch axis first.
+
+    Inputs: `observation`; `action_masks` if the env has them; with a frame stack, `history`; for
+    HiREPS, `weights` and `episode_start`. Outputs: `action`; `valid`; for our policies, `outputs`;
+    and `next_<state>` to pass in at the next step. Parts of a Dict or Tuple are `<name>.<key>`.
     """
-    if not find_spec("onnxscript"):
-        raise ZooError("ONNX export needs the extra: pip install 'forest-zoo[onnx]'")
-    graph = _Graph(agent).eval()
-    try:
-        content = _traced(graph.cpu())
-    finally:
-        graph.to(agent.model.device)
+    with interface_of(agent, env) as interface:
+        content = onnx_bytes(interface)
     with atomic_write(Path(path)) as file:
         file.write(content)
 
 
-def _traced(graph: "_Graph") -> bytes:
+def onnx_bytes(interface: Interface) -> bytes:
+    if not find_spec("onnxscript"):
+        raise ZooError("ONNX export needs the extra: pip install 'forest-zoo[onnx]'")
+    graph = _Graph(interface).eval()
+    try:
+        return _traced(graph.cpu())
+    finally:
+        graph.to(interface.model.device)
+
+
+def _traced(graph: _Graph) -> bytes:
     examples = graph.example_inputs()
     with torch.no_grad():
         output_names = list(graph.named_outputs(examples))
@@ -73,33 +78,31 @@ def _traced(graph: "_Graph") -> bytes:
 
 
 class _Graph(torch.nn.Module):
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, interface: Interface) -> None:
         super().__init__()
-        self.policy: Any = agent.model.policy
-        self._spaces, self._n_frames = raw_parts(agent), agent.recipe.frame_stack or 1
-        self._transposed = {key: is_transposed(agent, key) for key in self._spaces}
-        self._moments, normalizer = dict[str | None, Any](), agent.model.get_vec_normalize_env()
-        if normalizer and normalizer.norm_obs:
-            moments: Any = normalizer.obs_rms
-            self._moments = moments if isinstance(moments, dict) else {None: moments}
-            self._epsilon, self._limit = normalizer.epsilon, normalizer.clip_obs
+        self.policy: Any = interface.model.policy
+        self._given, self._head = interface, Head(self.policy.action_space)
+        self._is_ours = hasattr(self.policy, "trace")
+        self._example_state = self.policy.example_state(2) if self._is_ours else {}
         self._stack_axes = {
             key: 1 if StackedObservations.compute_stacking(2, space)[0] else -1
-            for key, space in self._spaces.items()
-            if self._n_frames > 1
+            for key, space in interface.parts.items()
+            if interface.n_frames > 1
         }
 
     def example_inputs(self) -> dict[str, Tensor]:
         inputs = {}
-        for key, space in self._spaces.items():
+        for key, space in self._given.parts.items():
             observation = constant([space.sample() for _ in range(2)])
             inputs[_named("observation", key)] = observation
-            if self._n_frames > 1:
-                frames = [self._normalized(key, observation)] * (self._n_frames - 1)
-                inputs[_named("history", key)] = torch.stack(frames, 1)
-        if isinstance(self.policy, GatedLinearPolicy):
-            inputs["weights"] = torch.zeros(2, self.policy.n_weights, dtype=torch.float64)
-            inputs["episode_start"] = torch.ones(2, dtype=torch.bool)
+            if self._given.n_frames > 1:
+                frame = self._normalized(key, observation, is_stack=False)
+                inputs[_named("history", key)] = torch.stack(
+                    [frame] * (self._given.n_frames - 1), 1
+                )
+        if self._given.is_masked:
+            inputs["action_masks"] = torch.ones(2, self._head.n_logits, dtype=torch.bool)
+        inputs |= {name: constant(each) for name, each in self._example_state.items()}
         self._input_names = list(inputs)
         return inputs
 
@@ -107,49 +110,59 @@ class _Graph(torch.nn.Module):
         return tuple(self.named_outputs(dict(zip(self._input_names, inputs, strict=True))).values())
 
     def named_outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        policy, seen, state = self.policy, {}, {}
-        for key in self._spaces:
-            seen[key] = self._normalized(key, inputs[_named("observation", key)])
-            if self._n_frames > 1:
+        """A graph cannot raise. For bad input, `valid` is false and the action is no action."""
+        seen, extra, masks = {}, {}, inputs.get("action_masks")
+        checks = [] if masks is None else self._mask_checks(masks)
+        for key, space in self._given.parts.items():
+            observation = inputs[_named("observation", key)]
+            checks += _value_checks(observation, space)
+            seen[key] = self._normalized(key, observation, is_stack=False)
+            if self._given.n_frames > 1:
                 history = inputs[_named("history", key)]
-                frames = [*(history[:, age] for age in range(self._n_frames - 1)), seen[key]]
-                state[_named("next_history", key)] = torch.stack(frames[1:], 1)
-                seen[key] = torch.cat(frames, self._stack_axes[key])
-            if self._transposed[key]:
+                checks += _value_checks(history, space)
+                frames = [*(history[:, age] for age in range(history.shape[1])), seen[key]]
+                extra[_named("next_history", key)] = torch.stack(frames[1:], 1)
+                seen[key] = self._normalized(key, torch.cat(frames, self._stack_axes[key]), True)
+            if key in self._given.transposed:
                 seen[key] = seen[key].permute(0, 3, 1, 2)
-
-        if isinstance(policy, ForestPolicy):
-            outputs = twins.forest_outputs(policy.forest, twins.feature_rows(policy.features, seen))
-        elif isinstance(policy, LinearPolicy):
-            x, weights = twins.linear_inputs(policy, seen), constant(policy.mean)
-            if isinstance(policy, GatedLinearPolicy):
-                is_first = inputs["episode_start"][:, None]
-                weights = torch.where(is_first, twins.gated_weights(policy, x), inputs["weights"])
-                state["next_weights"] = weights
-            outputs = twins.linear_outputs(policy, x, weights)
-        elif isinstance(policy, NetworkPolicy):
-            outputs = policy(seen.get(None, seen))
+        observations = seen.get(None, seen)
+        if self._is_ours:
+            outputs, state = self.policy.trace(observations, inputs)
+            actions = likeliest_action(self._head, outputs, masks)
+            extra = {"outputs": outputs.float()} | extra
+            extra |= {f"next_{name}": each for name, each in state.items()}
+        elif masks is not None:
+            actions = likeliest_action(self._head, stock.logits(self.policy, observations), masks)
         else:
-            return {"action": self._stock_action(seen.get(None, seen))} | state
-        return {
-            "action": twins.likeliest_action(policy, outputs),
-            "outputs": outputs.float(),
-        } | state
+            actions = {None: self._stock_action(observations)}
+        first = next(iter(actions.values()))
+        valid = torch.ones_like(first.reshape(first.shape[0], -1)[:, 0], dtype=torch.bool)
+        for check in checks:
+            valid = valid & (check.reshape(check.shape[0], -1).float().amin(1) > 0)
+        results = {_named("action", key): _unless(valid, each) for key, each in actions.items()}
+        if "outputs" in extra:
+            extra["outputs"] = _unless(valid, extra["outputs"])
+        return results | extra | {"valid": valid}
 
-    def _normalized(self, key: str | None, observation: Tensor) -> Tensor:
-        if key not in self._moments:
+    def _mask_checks(self, masks: Tensor) -> list[Tensor]:
+        groups = masks.float().split(np.diff(self._head.bounds).tolist(), 1)
+        return [group.amax(1) > 0 for group in groups]
+
+    def _normalized(self, key: Key, observation: Tensor, is_stack: bool) -> Tensor:
+        moments, normalizer = self._given.moments(key), self._given.normalizer
+        if not (normalizer and moments) or is_stack != self._given.normalizes_stacks:
             return observation
-        moments = self._moments[key]
-        scaled = (observation.double() - constant(moments.mean)) / constant(
-            np.sqrt(moments.var + self._epsilon)
+        epsilon, limit = normalizer["options"]["epsilon"], normalizer["options"]["clip_obs"]
+        scaled = (observation.double() - constant(moments[0])) / constant(
+            np.sqrt(moments[1] + epsilon)
         )
-        return scaled.clamp(-self._limit, self._limit).float()
+        return scaled.clamp(-limit, limit).float()
 
     def _stock_action(self, observation: Any) -> Tensor:
         """What SB3's `predict` does after the network."""
         space = self.policy.action_space
         actions = self.policy._predict(observation, deterministic=True).reshape(-1, *space.shape)
-        if not isinstance(space, spaces.Box):
+        if self._head.n_logits:
             return actions.long()
         low, high = constant(space.low, torch.float32), constant(space.high, torch.float32)
         if self.policy.squash_output:
@@ -157,7 +170,21 @@ class _Graph(torch.nn.Module):
         return actions.maximum(low).minimum(high)
 
 
-def _named(name: str, key: str | None) -> str:
+def _value_checks(values: Tensor, space: Any) -> list[Tensor]:
+    if values.dtype.is_floating_point:
+        return [values - values == 0]
+    if not hasattr(space, "start"):
+        return []
+    counted = values.long() - constant(space.start, torch.int64)
+    return [counted >= 0, counted < constant(choice_sizes(space).reshape(space.shape))]
+
+
+def _unless(valid: Tensor, values: Tensor) -> Tensor:
+    marker = constant(np.nan if values.dtype.is_floating_point else INVALID, values.dtype)
+    return torch.where(valid.reshape(-1, *[1] * (values.dim() - 1)), values, marker)
+
+
+def _named(name: str, key: Key) -> str:
     return name if key is None else f"{name}.{key}"
 
 

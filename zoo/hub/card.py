@@ -7,6 +7,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from zoo.display import spread_text
 from zoo.experiment.runs import env_name
 from zoo.reports.tables import markdown_text
 
@@ -20,7 +21,7 @@ def model_card(
     pictures: Sequence[str],
     packages: Sequence[str],
 ) -> ModelCard:
-    score = f"{results['mean_reward']:.2f} +/- {results['std_reward']:.2f}"
+    score = spread_text(results["mean_reward"], results["std_reward"])
     evaluation = EvalResult(
         task_type="reinforcement-learning",
         task_name="reinforcement-learning",

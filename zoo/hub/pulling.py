@@ -11,11 +11,10 @@ from typing import Any
 from huggingface_hub import snapshot_download
 
 from zoo.algos.registry import get_algorithm, name_of
-from zoo.envs.recipe import find_spec
+from zoo.config.files import read_yaml, write_yaml
+from zoo.envs.recipe import find_spec, import_packages, typed_id
 from zoo.errors import ZooError
 from zoo.experiment.agents import load_agent
-from zoo.experiment.config import import_packages
-from zoo.experiment.config_files import read_yaml, write_yaml
 from zoo.experiment.runs import Run, env_name, list_runs, new_run
 from zoo.hub.client import checked_repo_id, model_name, talking_to_the_hub
 from zoo.storage.model_file import opened, reading
@@ -48,7 +47,8 @@ def load_from_hub(
     :param exp_id: The run's number; 0 takes the next.
     :param force: Replace the run that has that number.
     """
-    import_packages(packages)
+    env_id, typed = typed_id(env_id)
+    import_packages(packages := (*packages, *typed))
     get_algorithm(algo)
     find_spec(env_id)
     repo_id, root = (
@@ -105,7 +105,7 @@ def _check_and_convert(run: Run, algo: str, env_id: str, packages: Sequence[str]
     """A stock file is saved again in our format, so that no one's pickles stay on the disk."""
     is_stock = is_stock_file(run.final_model)
     with load_agent(run.final_model, packages=packages, device="cpu") as agent:
-        holds = (name_of(type(agent.model)), agent.recipe.env_id)
+        holds = (name_of(type(agent.model)), agent.env_id)
         if holds != (algo, env_id):
             raise ZooError(f"the repo holds {holds[0]} on {holds[1]}, not {algo} on {env_id}")
         agent.model.save(run.final_model)

@@ -1,10 +1,10 @@
 """Building a repo's files, checking them, and only then uploading."""
 
 import json
-import re
+import shlex
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,26 +12,27 @@ from typing import Any
 import numpy as np
 from huggingface_hub import HfApi, get_token
 
-from zoo.algos.base import ZooAlgorithm
+from zoo.algos.options import option_defaults
 from zoo.algos.registry import name_of
+from zoo.config.entries import SEARCH
+from zoo.config.files import plain, with_tuples_as_text, write_yaml
+from zoo.config.free_text import without_text
+from zoo.config.literals import as_written
+from zoo.config.resolving import SET_BY_FLAGS, recipe_entry
 from zoo.errors import ZooError
 from zoo.experiment.agents import Agent, load_agent, run_info
-from zoo.experiment.config import SEARCH
-from zoo.experiment.config_files import plain, with_tuples_as_text, write_yaml
 from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY
-from zoo.experiment.runs import run_of
+from zoo.experiment.runs import Run, run_of
 from zoo.hub.card import model_card
 from zoo.hub.client import NO_TOKEN, checked_repo_id, model_name, status_of, talking_to_the_hub
+from zoo.learning.loop import ZooAlgorithm
 from zoo.reports.curves import CurveOptions, draw_curves
 from zoo.reports.records import RunRecord
 from zoo.reports.video import record_video
 from zoo.storage.atomic import write_text
 
 _OPTIONAL_FILES = ("replay.mp4", "curve.png", "vec_normalize.pkl")
-_SECRET_NAME = re.compile(r"token|secret|passw|credential|api_?key|access_?key", re.I)
-_PRIVATE_TEXT = re.compile(
-    r"^(/|~|[A-Za-z]:[\\/]|\\\\|file:)|://[^/\s]*:[^/\s]*@|\bhf_\w{20,}|[?&](token|key)="
-)
+type Consent = Collection[str] | Callable[[dict[str, Any]], bool]
 
 
 def push_to_hub(
@@ -46,12 +47,15 @@ def push_to_hub(
     video_length: int = 1000,
     seed: int = 0,
     n_envs: int | None = None,
+    allow_text: Consent = (),
     **loading: Any,
 ) -> str:
     """Upload a run's model with its settings, a fresh evaluation and a card. Returns the repo's id.
 
     :param dry_run: Build the files in a subfolder of this one, and upload nothing.
     :param video_length: In steps; 0 for no video.
+    :param allow_text: The arguments of the env or its wrappers whose text may be published, or a
+        function that is shown them and says whether it may.
     :param loading: Arguments of `load_agent`.
     """
     if not dry_run and not get_token():
@@ -59,11 +63,14 @@ def push_to_hub(
     n_envs = n_envs or min(n_episodes, MOST_ENVS_IN_PLAY)
     with tempfile.TemporaryDirectory() as temporary:
         with load_agent(model_file, n_envs, **loading) as agent:
-            name = model_name(name_of(type(agent.model)), agent.recipe.env_id)
+            name = model_name(name_of(type(agent.model)), agent.env_id)
             repo_id = checked_repo_id(organization, repo_name or name)
             folder = Path(dry_run, repo_name or name) if dry_run else Path(temporary)
-            record = RunRecord(run_of(Path(model_file), agent.recipe.env_id))
-            _build(folder, repo_id, agent, record, n_episodes, seed, loading.get("packages", ()))
+            # A file from `model.save` may lie among files that have nothing to do with it.
+            run = run_of(Path(model_file), agent.env_id)
+            record = RunRecord(run if run.settings.is_dir() else Run(Path(temporary, "none"), ""))
+            entry, packages = _public_entry(agent, record, allow_text), loading.get("packages", ())
+            _build(folder, repo_id, agent, record, entry, n_episodes, seed, packages)
         if video_length:
             with load_agent(model_file, render_mode="rgb_array", **loading) as agent:
                 if agent.env.render_mode:
@@ -81,28 +88,13 @@ def _build(
     repo_id: str,
     agent: Agent,
     record: RunRecord,
+    entry: dict[str, Any],
     n_episodes: int,
     seed: int,
     packages: Sequence[str],
 ) -> None:
     model, recipe, algo = agent.model, agent.recipe, name_of(type(agent.model))
-    # These name folders and services, and have no part in what was learned.
-    entry = {
-        key: value
-        for key, value in record.settings.items()
-        if key not in ("callback", "trained_agent", SEARCH)
-    }
-    if not entry:
-        raise ZooError(f"{record.run.settings} has no config.yml to publish")
-    entry |= {"env_kwargs": recipe.env_kwargs} if recipe.env_kwargs else {}
-    options = {key: value for key, value in model.options.items() if key != "tensorboard_log"}
-    for name in _private_settings(
-        plain([entry, recipe.model_dump(), options, agent.feature_names]), ""
-    ):
-        raise ZooError(
-            f"'{name}' looks like a local path or a secret, so nothing was uploaded; "
-            f"if it is an argument of the env, replace it with --env-kwargs {name}:VALUE"
-        )
+    assert recipe
     episodes = list(agent.play(n_episodes, seed))
     scores = [each.score for each in episodes]
     results = {
@@ -148,19 +140,51 @@ def _build(
     write_text(folder / "README.md", str(card))
 
 
-def _private_settings(value: Any, name: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _private_settings(item, str(key))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _private_settings(item, name)
-    elif (
-        isinstance(value, str)
-        and value
-        and (_SECRET_NAME.search(name) or _PRIVATE_TEXT.search(value))
-    ):
-        yield name
+def _public_entry(agent: Agent, record: RunRecord, consent: Consent) -> dict[str, Any]:
+    """The run's settings, provided that the user allows all the free text in them and the model."""
+    recipe, options = agent.recipe, agent.model.options
+    assert recipe
+    # The others name folders and services, and have no part in what was learned.
+    entry = {
+        key: value
+        for key, value in (record.settings or _entry_of(agent)).items()
+        if key not in ("callback", "trained_agent", SEARCH)
+    }
+    entry |= {"env_kwargs": as_written(recipe.env_kwargs)} if recipe.env_kwargs else {}
+    in_the_model = recipe_entry(recipe)
+    in_the_model |= {key: as_written(x) for key, x in options.items() if key.endswith("_kwargs")}
+    allowed = () if callable(consent) else consent
+    text = without_text(entry, allowed)[1] | without_text(in_the_model, allowed)[1]
+    if text and not (callable(consent) and consent(text)):
+        shown = ", ".join(f"{name}={value!r}" for name, value in text.items())
+        raise ZooError(
+            f"nothing was uploaded, as these settings hold text that may be private: {shown}. "
+            f"To publish it, add --allow-text {shlex.join(map(str, text))}; "
+            "to replace an argument of the env, add --env-kwargs NAME:VALUE"
+        )
+    return entry
+
+
+def _entry_of(agent: Agent) -> dict[str, Any]:
+    """For a model that no run trained: the options that a file can hold, where they are its own."""
+    model, recipe = agent.model, agent.recipe
+    assert recipe
+    defaults = option_defaults(type(model))
+    entry = (
+        {"n_timesteps": max(1, model.num_timesteps)}
+        | recipe_entry(recipe)
+        | {
+            name: f"lin_{value.start}" if getattr(value, "end", None) == 0 else value
+            for name, value in model.options.items()
+            if name not in SET_BY_FLAGS
+        }
+    )
+    entry |= {"normalize": recipe.normalize.model_dump()} if recipe.normalize else {}
+    return {
+        name: plain(value)
+        for name, value in entry.items()
+        if value != defaults.get(name) and (isinstance(value, type) or not callable(value))
+    }
 
 
 def _upload(folder: Path, repo_id: str, private: bool, commit_message: str) -> None:

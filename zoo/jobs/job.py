@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from zoo.config.resolving import RunConfig, config_from_entry
+from zoo.envs.recipe import import_packages
 from zoo.errors import NonFiniteError, ZooError
 from zoo.experiment.agents import load_agent
-from zoo.experiment.callbacks import mean_score
-from zoo.experiment.config import RunConfig, config_from_entry, import_packages
-from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Episode
+from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Episode, mean_score
 from zoo.experiment.threads import use_threads
 from zoo.experiment.training import TrainingOptions, train
 from zoo.storage.atomic import atomic_write
@@ -34,7 +34,7 @@ class Job:
     returns_files: bool = False
 
     @classmethod
-    def of(cls, config: RunConfig, **fields: Any) -> "Job":
+    def of(cls, config: RunConfig, **fields: Any) -> Job:
         same = cls(config.algo, config.recipe.env_id, config.entry, config.seed, config.packages)
         return replace(same, **fields)
 

@@ -1,95 +1,72 @@
 """Workers that are processes on this machine."""
 
-import multiprocessing
-import signal
-import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from typing import Any
 
-import torch
-from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper
-
+from zoo.algos.registry import ALGORITHMS
+from zoo.errors import ZooError
 from zoo.jobs.job import Job, Outcome, Report, run_job
 from zoo.kernels import get_num_threads
-
-_SECONDS_TO_STOP = 3.0
+from zoo.workers import Worker, can_travel
 
 
 class LocalPool:
-    """Each worker has an equal share of the threads, and serves job after job."""
+    """Each worker has an equal share of the threads, and serves job after job.
+
+    They all start at once, so that their imports overlap with each other and the driver's checks.
+    """
 
     def __init__(self, n_jobs: int) -> None:
-        self.capacity, self._n_threads = n_jobs, max(1, get_num_threads() // n_jobs)
-        self._workers: dict[Connection, BaseProcess] = {}
-        self._busy: dict[int, Connection] = {}
+        self.capacity, self._n_threads = n_jobs, max(1, get_num_threads() // max(1, n_jobs))
         self._scratch = tempfile.TemporaryDirectory(prefix="zoo-")  # a dead worker cannot tidy up
+        self._idle = [Worker(_serve) for _ in range(n_jobs)]
+        self._busy: dict[int, Worker] = {}
 
     def submit(self, key: int, job: Job) -> None:
-        idle = [pipe for pipe in self._workers if pipe not in self._busy.values()]
-        self._busy[key] = idle[0] if idle else self._start_worker()
-        self.answer(key, CloudpickleWrapper(job))
+        order = (job, ALGORITHMS[job.algo], self._n_threads, self._scratch.name)
+        if not can_travel(order):
+            raise ZooError("the settings hold an object that cannot be sent to a worker process")
+        self._busy[key] = self._idle.pop() if self._idle else Worker(_serve)
+        with suppress(OSError):  # `next_events` finds that the worker died
+            self._busy[key].send_by_value(order)
 
     def answer(self, key: int, message: Any) -> None:
-        with suppress(OSError):  # `next_events` finds that the worker died
+        with suppress(OSError):
             self._busy[key].send(message)
 
     def next_events(self) -> list[tuple[int, Report | Outcome]]:
-        ready, events = wait(list(self._busy.values())), []
-        for key, pipe in list(self._busy.items()):
-            if pipe in ready:
-                try:
-                    event = pipe.recv()
-                except (EOFError, OSError):
-                    event = Outcome("lost")
-                    self._stop([pipe])
+        ready, events = wait([worker.pipe for worker in self._busy.values()]), []
+        for key, worker in list(self._busy.items()):
+            if worker.pipe not in ready:
+                continue
+            try:
+                event = worker.pipe.recv()
+            except EOFError, OSError:
+                event = Outcome("lost")
+                self._busy.pop(key).close()
+            else:
                 if isinstance(event, Outcome):
-                    del self._busy[key]
-                events.append((key, event))
+                    self._idle.append(self._busy.pop(key))
+            events.append((key, event))
         return events
 
     def close(self) -> None:
-        self._stop(list(self._workers))
+        workers = [*self._idle, *self._busy.values()]
+        for worker in workers:  # so that they wind down side by side
+            worker.pipe.close()
+        for worker in workers:
+            worker.close()
         self._scratch.cleanup()
 
-    def _start_worker(self) -> Connection:
-        # A forked worker starts at once and knows the ids registered here, but cannot use CUDA
-        # once its parent has.
-        can_fork = sys.platform == "linux" and not torch.cuda.is_initialized()
-        context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
-        pipe, worker_end = context.Pipe()
-        inherited = [pipe, *self._workers] if can_fork else []
-        arguments = (worker_end, inherited, self._n_threads, self._scratch.name)
-        process = context.Process(target=_serve, args=arguments)
-        process.start()
-        worker_end.close()
-        self._workers[pipe] = process
-        return pipe
 
-    def _stop(self, pipes: list[Connection]) -> None:
-        for pipe in pipes:
-            pipe.close()
-        for process in map(self._workers.pop, pipes):
-            process.join(_SECONDS_TO_STOP)
-            process.kill()
-            process.join()
-
-
-def _serve(pipe: Connection, drivers_ends: list[Connection], n_threads: int, scratch: str) -> None:
-    """Ends when the driver closes the pipe or dies, at the running job's next report."""
-    for end in drivers_ends:
-        end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    tempfile.tempdir = scratch
-
+def _serve(pipe: Connection) -> None:
     def goes_on(report: Report) -> bool:
         pipe.send(report)
         return bool(pipe.recv())
 
-    # OpenMP's threads do not survive a fork. A new thread gets new ones; the old one would hang.
-    with ThreadPoolExecutor(1) as thread, suppress(EOFError, OSError):
-        while True:
-            pipe.send(thread.submit(run_job, pipe.recv().var, n_threads, goes_on).result())
+    while True:
+        job, algorithm, n_threads, tempfile.tempdir = pipe.recv()
+        ALGORITHMS[job.algo] = algorithm  # the driver's script may have registered it
+        pipe.send(run_job(job, n_threads, goes_on))

@@ -8,8 +8,7 @@ from importlib.util import find_spec
 from itertools import count
 from typing import Any, Protocol
 
-from tqdm import tqdm
-
+from zoo.display import Bar
 from zoo.errors import JobError, ZooError
 from zoo.jobs.job import Job, Outcome, Report
 from zoo.jobs.local import LocalPool
@@ -44,7 +43,7 @@ def open_pool(n_jobs: int | None, ray_address: str | None, n_threads: int = 1) -
     """Local processes share this one's threads. On Ray, each job gets `n_threads`."""
     pool: Pool
     if ray_address is None:
-        pool = LocalPool(n_jobs or 1)
+        pool = LocalPool(1 if n_jobs is None else n_jobs)
     elif find_spec("ray"):
         from zoo.jobs.ray_cluster import RayPool
 
@@ -63,7 +62,7 @@ def run_tasks(pool: Pool, tasks: Iterator[Task], n_tasks: int, verbose: int) -> 
     After a failure no new task starts, and it is raised once the running ones have ended.
     """
     running, keys, failures = dict[int, Task](), count(), list[str]()
-    bar = tqdm(
+    bar = Bar(
         total=n_tasks,
         bar_format="{l_bar}{bar}| {n:.1f}/{total} runs, {remaining} left",
         disable=None if verbose else True,
@@ -105,7 +104,7 @@ def run_tasks(pool: Pool, tasks: Iterator[Task], n_tasks: int, verbose: int) -> 
                     continue
                 line = f"{running[key].name}: {end(running.pop(key), event)}"
                 if verbose:
-                    tqdm.write(line)
+                    Bar.write(line)
                     sys.stdout.flush()
     if failures:
         raise JobError(failures[0])

@@ -1,5 +1,7 @@
 """Returns and advantages. Arrays are (n_steps, n_envs); `ended` is terminated or truncated."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from zoo.kernels import kernel
@@ -55,6 +57,34 @@ def gae(
     if traces is not None:
         discounts[:-1] *= traces[1:]
     return discounted_sums(errors, discounts)
+
+
+class VTrace(NamedTuple):
+    errors: np.ndarray  # the critic's targets, less its values
+    advantages: np.ndarray  # for the policy
+    unweighted: np.ndarray  # the estimates before a step's own weight
+
+
+def v_trace(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    terminated: np.ndarray,
+    ended: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+    log_ratios: np.ndarray,
+) -> VTrace:
+    """Targets for steps that an older policy played (Espeholt et al. 2018), a row per step.
+
+    w = min(1, pi / mu);  A = `gae` with the traces w
+    errors = w A;  advantages = w (A - the w-weighted mean of A)
+    """
+    weights = np.exp(np.minimum(log_ratios, 0))
+    estimates = gae(rewards, values, next_values, terminated, ended, gamma, gae_lambda, weights)
+    weights, estimates = weights.ravel(), estimates.ravel()
+    centred = estimates - np.average(estimates, weights=weights)
+    return VTrace(weights * estimates, weights * centred, estimates)
 
 
 def retrace(

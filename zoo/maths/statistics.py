@@ -1,5 +1,6 @@
 """Summaries of scores over seeds. Agarwal et al. (2021) argue for the IQM and the bootstrap."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,20 +27,19 @@ def bootstrap_interval(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
 
 def probability_of_improvement(scores: Scores, baseline: Scores) -> float:
     """The chance that a run beats a run of the baseline, with ties counted as half."""
-    return float((np.sign(np.subtract.outer(scores, baseline)).mean() + 1) / 2)
+    wins = stats.mannwhitneyu(scores, baseline, method="asymptotic").statistic
+    return float(wins / (len(scores) * len(baseline)))
 
 
-def mean_interval(scores: Scores) -> tuple[float, float]:
-    """Student's 95% interval, which unlike the bootstrap is not too narrow on a few seeds."""
-    margin = stats.t.ppf(0.975, len(scores) - 1) * np.std(scores, ddof=1) / np.sqrt(len(scores))
-    return float(np.mean(scores) - margin), float(np.mean(scores) + margin)
+def mean_interval(scores: Scores, confidence: float = 0.95) -> tuple[float, float]:
+    """Student's interval, which unlike the bootstrap is not too narrow on a few seeds."""
+    return difference_interval(scores, [0, 0], confidence)
 
 
 def difference_interval(scores: Scores, baseline: Scores, confidence: float) -> tuple[float, float]:
     """Welch's interval for the difference of two means."""
-    errors = np.array([np.var(each, ddof=1) / len(each) for each in (scores, baseline)])
-    difference, margin = float(np.mean(scores) - np.mean(baseline)), 0.0
-    if errors.any():
-        freedom = errors.sum() ** 2 / (errors**2 / [len(scores) - 1, len(baseline) - 1]).sum()
-        margin = float(stats.t.ppf((1 + confidence) / 2, freedom) * np.sqrt(errors.sum()))
-    return difference - margin, difference + margin
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # on equal scores
+        test = stats.ttest_ind(scores, baseline, equal_var=False)
+        low, high = test.confidence_interval(confidence)
+    difference = float(np.mean(scores) - np.mean(baseline))
+    return (difference, difference) if np.isnan(low) else (float(low), float(high))

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from zoo.errors import ZooError
-from zoo.policies.array_policy import ArrayPolicy, as_batch
+from zoo.policies import tracing
+from zoo.policies.array_policy import ArrayPolicy, State
 from zoo.policies.bases import MAX_WEIGHTS, make_basis
-from zoo.policies.features import FeatureMap
-from zoo.policies.heads import make_head
+from zoo.policies.features import FeatureMap, Images
+from zoo.policies.heads import Head, Masks
+from zoo.policies.tracing import constant
 
 _WIDEST_BOUNDS = 1e6  # wider ones stand for no bounds at all
 
@@ -22,16 +25,18 @@ class LinearPolicy(ArrayPolicy):
     """
 
     saved: ClassVar[tuple[str, ...]] = ("mean", "covariance")
+    always_greedy = True
 
     def __init__(
         self,
         observation_space: spaces.Space[Any],
         action_space: spaces.Space[Any],
         std_init: float,
+        images: Images = None,
         **basis_options: Any,
     ) -> None:
         super().__init__(observation_space, action_space)
-        self.features, self.head = FeatureMap(observation_space), make_head(action_space)
+        self.features, self.head = FeatureMap(observation_space, 1, images), Head(action_space)
         self.centre, self.half_range = np.zeros(len(self.features)), np.ones(len(self.features))
         if isinstance(observation_space, spaces.Box):
             low, high = (
@@ -57,14 +62,29 @@ class LinearPolicy(ArrayPolicy):
         """The observations' features, with the bounded values of a Box brought to -1..1."""
         return np.asarray((self.features(observations) - self.centre) / self.half_range)
 
-    def act_with(self, weights: np.ndarray, observations: Any) -> np.ndarray:
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.n_weights:,} weights>"
+
+    def outputs_with(self, weights: np.ndarray, observations: Any) -> np.ndarray:
         """`weights` has one row, or a row for each observation."""
         matrices = weights.reshape(-1, self.head.n_outputs, len(self.basis))
-        outputs = (matrices @ self.basis(self.inputs(observations))[:, :, None])[:, :, 0]
-        return self.head.to_env(self.head.mode(outputs))
+        return np.asarray((matrices @ self.basis(self.inputs(observations))[:, :, None])[:, :, 0])
 
-    def act(self, observations: Any, deterministic: bool) -> np.ndarray:
-        return self.act_with(self.mean, observations)
+    def act_with(self, weights: np.ndarray, observations: Any, masks: Masks = None) -> np.ndarray:
+        return self.head.actions(self.outputs_with(weights, observations), None, masks)
+
+    def outputs(self, observations: Any) -> np.ndarray:
+        return self.outputs_with(self.mean, observations)
+
+    def trace(self, observations: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        x = self.features(observations, ops=tracing.TORCH).double()
+        inputs = (x - constant(self.centre)) / constant(self.half_range)
+        weights, next_state = self._trace_weights(inputs, state)
+        matrices = weights.reshape(-1, self.head.n_outputs, len(self.basis))
+        return (matrices * tracing.basis_terms(self.basis, inputs)[:, None]).sum(2), next_state
+
+    def _trace_weights(self, inputs: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return constant(self.mean), {}
 
     def state_dict(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name).copy() for name in self.saved}
@@ -104,18 +124,17 @@ class GatedLinearPolicy(LinearPolicy):
         )
         return np.asarray((contexts @ self.mean)[options, np.arange(len(contexts))])
 
-    def act(self, observations: Any, deterministic: bool) -> np.ndarray:
-        return self.act_with(self.weights_for(observations, deterministic), observations)
+    def outputs(self, observations: Any) -> np.ndarray:
+        return self.outputs_with(self.weights_for(observations, True), observations)
 
-    def predict(
-        self,
-        observation: Any,
-        state: tuple[np.ndarray, ...] | None = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = False,
-    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+    def example_state(self, n_rows: int) -> dict[str, np.ndarray]:
+        weights = np.zeros((n_rows, self.n_weights))
+        return {"weights": weights, "episode_start": np.ones(n_rows, bool)}
+
+    def _outputs_in_episode(
+        self, batch: Any, state: State, episode_start: np.ndarray | None, deterministic: bool
+    ) -> tuple[np.ndarray, State]:
         """Without a `state`, the observation counts as the first of its episode."""
-        batch, is_single = as_batch(observation, self.observation_space)
         if state is None:
             weights = self.weights_for(batch, deterministic)
         elif episode_start is not None and np.any(episode_start):
@@ -123,5 +142,11 @@ class GatedLinearPolicy(LinearPolicy):
             weights = np.where(is_first, self.weights_for(batch, deterministic), state[0])
         else:
             weights = state[0]
-        actions = self.act_with(weights, batch)
-        return (actions[0, ...] if is_single else actions), (weights,)
+        return self.outputs_with(weights, batch), (weights,)
+
+    def _trace_weights(self, inputs: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        contexts = torch.cat([inputs, torch.ones_like(inputs[:, :1])], 1)
+        options = (contexts @ constant(self.gate)).argmax(1)
+        chosen = (contexts[:, None] @ constant(self.mean).index_select(0, options))[:, 0]
+        weights = torch.where(state["episode_start"][:, None], chosen, state["weights"])
+        return weights, {"weights": weights}

@@ -20,7 +20,9 @@ from torch import distributions, nn
 
 from zoo.errors import ZooError
 from zoo.policies.array_policy import ArrayPolicy
-from zoo.policies.heads import GaussianHead, env_actions, make_head
+from zoo.policies.features import pack, packed_dtype
+from zoo.policies.heads import Head, Masks
+from zoo.spaces import PLAIN_SPACES
 
 _NUMPY_ACTIVATIONS: dict[type, Callable[[np.ndarray], np.ndarray]] = {
     nn.Tanh: np.tanh,
@@ -40,7 +42,7 @@ class Encoder(nn.Module):
         return self.extractor(_as_floats(observations, self.space))
 
 
-class NetworkPolicy(ArrayPolicy, nn.Module):
+class NetworkPolicy(nn.Module, ArrayPolicy):  # type: ignore[misc]
     """observation -> `encoder` -> `actor` -> `head` -> action. Critics belong to the algorithm.
 
     :param net_arch: Hidden widths, or `dict(pi=[...], vf=[...])`. After a CNN the default is none.
@@ -82,16 +84,20 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
         quick = {"fused": True} if optimizer_class in (torch.optim.Adam, torch.optim.AdamW) else {}
         optimizer: Any = optimizer_class
         self.new_optimizer = partial(optimizer, **quick | (optimizer_kwargs or {}))
-        self._dtype = _packed_dtype(observation_space)
+        self._dtype = packed_dtype(observation_space, _stored_type)
 
-        self.head = make_head(action_space, log_std_init)
+        self.head = Head(action_space, log_std_init)
         self.encoder = self.new_encoder()
         self.actor = self.new_layers(self.encoder.width, self.head.n_outputs, "pi")
         with torch.no_grad():  # begin with actions that hardly depend on the state
             for parameter in self.actor[-1].parameters():
                 parameter.mul_(0.01)
-        if isinstance(self.head, GaussianHead):
+        if self.head.n_means:
             self.log_std = nn.Parameter(torch.tensor(self.head.log_std))
+
+    def __repr__(self) -> str:
+        n_weights = sum(parameter.numel() for parameter in self.parameters())
+        return f"<{type(self).__name__}: hidden layers {self._widths['pi']}, {n_weights:,} weights>"
 
     @property
     def device(self) -> torch.device:
@@ -120,12 +126,7 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
 
     def features(self, observations: Any) -> np.ndarray:
         """A batch as one new array, in which bytes stay bytes. A Dict's parts become fields."""
-        if not self._dtype.names:
-            return np.array(observations, self._dtype)
-        packed = np.empty(len(observations[self._dtype.names[0]]), self._dtype)
-        for key in self._dtype.names:
-            packed[key] = observations[key]
-        return packed
+        return pack(observations, self._dtype)
 
     def tensors(self, features: np.ndarray) -> Any:
         """`features`, as the networks take them."""
@@ -137,11 +138,19 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
         """Logits, or means in units where the box is -1..1."""
         return self.actor(self.encoder(observations))
 
-    def distribution(self, observations: Any) -> distributions.Distribution:
+    def trace(self, observations: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return self(observations), {}
+
+    def masked(self, logits: torch.Tensor, masks: Masks) -> torch.Tensor:
+        if masks is None:
+            return logits
+        return logits.masked_fill(torch.as_tensor(~masks, device=logits.device), _IMPOSSIBLE)
+
+    def distribution(self, observations: Any, masks: Masks = None) -> distributions.Distribution:
         """Over the head's samples, with gradients."""
-        outputs = self(observations)
+        outputs = self.masked(self(observations), masks)
         each: distributions.Distribution
-        if isinstance(self.head, GaussianHead):
+        if self.head.n_means:
             each = distributions.Normal(outputs, self.log_std.exp(), validate_args=False)
         else:
             groups = outputs.split(np.diff(self.head.bounds).tolist(), dim=1)
@@ -155,7 +164,7 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
 
     def output_function(self) -> Callable[[np.ndarray], np.ndarray]:
         """`forward` from and to arrays. Ask again after the weights change."""
-        if isinstance(self.head, GaussianHead):
+        if self.head.n_means:
             self.head.log_std = self.log_std.detach().cpu().numpy().copy()
         is_plain = (
             type(self).forward is NetworkPolicy.forward
@@ -165,9 +174,8 @@ class NetworkPolicy(ArrayPolicy, nn.Module):
         )
         return self._numpy_forward() if is_plain else self._torch_forward
 
-    def act(self, observations: Any, deterministic: bool) -> np.ndarray:
-        outputs = self.output_function()(self.features(observations))
-        return env_actions(self.head, outputs, None if deterministic else self.rng)
+    def outputs(self, observations: Any) -> np.ndarray:
+        return self.output_function()(self.features(observations))
 
     @torch.no_grad()
     def _torch_forward(self, features: np.ndarray) -> np.ndarray:
@@ -205,15 +213,10 @@ def _widths_by_role(net_arch: Any) -> dict[str, list[int]]:
     return widths
 
 
-def _packed_dtype(space: spaces.Space[Any]) -> np.dtype[Any]:
-    if isinstance(space, spaces.Dict):
-        return np.dtype([(key, _packed_dtype(part), part.shape) for key, part in space.items()])
-    if not isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
+def _stored_type(space: spaces.Space[Any]) -> Any:
+    if not isinstance(space, PLAIN_SPACES):
         raise ZooError(f"unsupported observation space {space}")
-    is_numbers = isinstance(space, spaces.Box) and space.dtype != np.uint8
-    return np.dtype(np.float32 if is_numbers else space.dtype)
+    return np.float32 if isinstance(space, spaces.Box) and space.dtype != np.uint8 else space.dtype
 
 
 def _as_floats(observations: Any, space: spaces.Space[Any]) -> Any:

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from zoo.config.files import plain
+from zoo.config.resolving import RunConfig
+from zoo.display import score_text
 from zoo.errors import JobError, ZooError, unknown_name
 from zoo.experiment.agents import load_agent
-from zoo.experiment.callbacks import mean_score
-from zoo.experiment.config import RunConfig
-from zoo.experiment.config_files import plain
 from zoo.experiment.dry_run import check_builds
-from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Episode
+from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Episode, mean_score
 from zoo.experiment.runs import Run, env_name, list_runs, new_run
 from zoo.experiment.training import TrainingOptions
 from zoo.jobs.job import Job, Outcome
@@ -49,7 +49,7 @@ def compare(
     if baseline and baseline not in (algos := {config.algo for config in configs}):
         raise unknown_name("baseline", baseline, algos)
     for config in configs:
-        check_builds(config, TrainingOptions(eval_freq=0))
+        check_builds(config, TrainingOptions(eval_freq=0, device="cpu" if ray else device))
     existing = [RunRecord(run) for run in list_runs(root) if run.fresh_scores.is_file()]
     runs: dict[tuple[int, int], Run] = {}
     diverged, tasks = [], []
@@ -61,7 +61,7 @@ def compare(
         with new_run(root, job.algo, job.env_id) as runs[place]:
             outcome.write_files(runs[place].folder)
             _write_scores(runs[place], outcome.fresh_episodes, job)
-        return f"{mean_score(outcome.fresh_episodes):.2f}"
+        return score_text(mean_score(outcome.fresh_episodes))
 
     for seed in dict.fromkeys(seeds):
         for index, config in enumerate(configs):
@@ -77,7 +77,7 @@ def compare(
                 tasks.append(Task(name, job, config.n_timesteps, partial(keep, (index, seed), job)))
     if verbose:
         print(f"{len(tasks)} runs to train, {len(runs)} already finished", flush=True)
-    n_jobs = n_jobs or (None if ray else max(1, min(len(tasks), get_num_threads())))
+    n_jobs = n_jobs if ray else min(len(tasks), n_jobs or get_num_threads())
     with open_pool(n_jobs, ray, n_threads) as pool:
         run_tasks(pool, iter(tasks), len(tasks), verbose)
     if diverged:  # a table without those seeds would flatter the algorithm

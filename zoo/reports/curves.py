@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from matplotlib.ticker import EngFormatter
 
+from zoo.figures import COLOURS, new_figure
 from zoo.maths.statistics import bootstrap_interval
-from zoo.reports.figures import COLOURS, new_figure
 from zoo.reports.records import Groups, RunRecord
 
 Axis = Literal["steps", "time", "episodes"]

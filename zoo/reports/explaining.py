@@ -1,126 +1,209 @@
-"""What a forest looked at while it played, and what that made it do."""
+"""What a forest or a tree looked at while it played, and what that made it do."""
 
-import heapq
-from dataclasses import dataclass
-from itertools import count
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.experiment.agents import Agent
+from zoo.experiment.agents import Agent, as_agent, knows_its_env
+from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Score
+from zoo.experiment.naming import Names, is_ram, names_of
 from zoo.memory import check_fits
-from zoo.policies.forest_policy import ForestPolicy
-from zoo.policies.heads import CategoricalHead
-from zoo.reports.naming import column_name, feature_names, output_names
-from zoo.trees.attribution import Attribution
+from zoo.policies.rule_writing import formula_text
+from zoo.reports.fields import Field, checked_by_scrambling, fields_of
+from zoo.reports.recording import Recording, of_observations, record
+from zoo.trees.rules import Formula
 
 N_SHOWN = 15
-_ENOUGH_STEPS = 1000  # one short episode would hide what varies only between episodes, as a goal
+_SCRAMBLED_PER_EXPLAINED_STEP = 30
 
 
 class Effect(NamedTuple):
-    """One feature or pair: its value at each step, and what it added to each output."""
+    """One feature, category or pair: its value at each step, and what it added to each output."""
 
     name: str
-    is_pair: bool
+    features: tuple[int, ...]
+    kind: str  # number, pair or category
     size: float
     values: np.ndarray
     contributions: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explanation:
-    """A row per step played. `base + contributions.sum(axis=1)` is `outputs`, the forest's own."""
+    """A row per step played. `base + contributions.sum(axis=1)` is `outputs`, the model's own."""
 
-    policy: ForestPolicy
+    policy: Any
     title: str
     is_ram: bool
     feature_names: list[str]
     output_names: list[str]
-    episodes: np.ndarray  # counted from 0
-    actions: np.ndarray  # as played
+    steps: Recording
     outputs: np.ndarray  # (n_steps, n_outputs)
     base: np.ndarray
     contributions: np.ndarray  # (n_steps, n_features, n_outputs); a pair's is shared equally
-    effects: list[Effect]  # the largest single features and pairs
-    attribution: Attribution
+    linear_share: float  # of the outputs' variance
+    fields: list[Field]  # those that the score needs most, and then the largest
+    effects: list[Effect]  # the largest, of fields that the score needs if that was checked
+    score: Score | None
+    attribution: Any
+
+    def __repr__(self) -> str:
+        first = ", ".join(field.name for field in self.fields[:3])
+        return f"<Explanation of {self.title} over {len(self.outputs):,} steps: {first}, ...>"
+
+    @property
+    def episodes(self) -> np.ndarray:
+        return self.steps.episodes
+
+    @property
+    def actions(self) -> np.ndarray:
+        """As played; nested ones as the head's flat samples."""
+        head = self.policy.head
+        return np.asarray(
+            head.to_env(self.steps.samples) if None in head.parts else self.steps.samples
+        )
 
     @property
     def importance(self) -> np.ndarray:
-        """Each feature's root-mean-square contribution."""
-        return np.array([size_of(self.policy, each) for each in self.contributions.swapaxes(0, 1)])
+        """Each feature's root-mean-square contribution. `fields` has a category's flags summed."""
+        return np.array([self.size_of(each) for each in self.contributions.swapaxes(0, 1)])
+
+    def preferences(self, by_step: np.ndarray) -> np.ndarray:
+        return np.asarray(self.policy.head.preferences(by_step, self.steps.masks))
+
+    def size_of(self, by_step: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(self.preferences(by_step) ** 2)))
 
 
-def preferences(policy: ForestPolicy, outputs: np.ndarray) -> np.ndarray:
-    """What is added to all the logits of a choice changes nothing, so it is taken out."""
-    if not isinstance(policy.head, CategoricalHead):
-        return outputs
-    groups = np.split(outputs, policy.head.bounds[1:-1], axis=-1)
-    return np.concatenate([each - each.mean(axis=-1, keepdims=True) for each in groups], axis=-1)
+def explain(
+    agent: Any,
+    seed: int = 0,
+    max_steps: int = 5000,
+    *,
+    env: Any = None,
+    observations: Any = None,
+    action_masks: Any = None,
+) -> Explanation:
+    """Play an agent, a model or a model file, share out each decision, and check the largest
+    fields by playing with each of them scrambled.
 
-
-def size_of(policy: ForestPolicy, contributions: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(preferences(policy, contributions) ** 2)))
-
-
-def explain(agent: Agent, seed: int = 0, max_steps: int = 5000) -> Explanation:
-    """Play whole episodes until they make 1,000 steps, and share out each decision.
-
-    :param max_steps: Cuts that short.
+    :param max_steps: Of the episodes whose decisions are shared out. The check plays 30 times as
+        many at most.
+    :param env: For a model; by default its own.
+    :param observations: Explain these, with their `action_masks`, and play nothing.
     """
-    policy: Any = agent.model.policy
-    if not isinstance(policy, ForestPolicy):
-        raise ZooError(f"only forests can be explained, and this is {type(agent.model).__name__}")
-    forest, (x, actions, episodes) = policy.forest, _play(agent, seed, max_steps)
-    check_fits(12 * x.size * forest.n_outputs, "explaining those steps", "lower -n")
-    attribution, names = Attribution(forest, x), feature_names(agent)
-    contributions = np.zeros((forest.n_features, len(x), forest.n_outputs), np.float32)
-    largest: dict[bool, list[tuple[float, int, Effect]]] = {False: [], True: []}
-    for order, (column, added) in zip(count(), attribution.by_column()):
-        first, second, weight = column.tolist()
-        for feature in (first, second if weight else first):
-            contributions[feature] += added / 2
-        values = x[:, first] + weight * x[:, second]
-        effect = Effect(
-            column_name(column, names), bool(weight), size_of(policy, added), values, added
+    if not isinstance(seed, int | np.integer):  # as in `explain(model, env)`
+        seed, env = 0, seed
+    with ExitStack() as stack:
+        if observations is not None:
+            model, known = opened(agent, env, stack)
+            found = shared_out(
+                model, known, of_observations(model.policy, observations, action_masks)
+            )
+            return with_effects(found, found.fields)
+        agent = stack.enter_context(as_agent(agent, env, render_mode="rgb_array"))
+        check_explainable(agent.model)
+        found = shared_out(agent.model, agent, record(agent, seed, max_steps))
+        wide = (
+            agent
+            if agent.recipe is None
+            else stack.enter_context(as_agent(agent, agent.recipe, MOST_ENVS_IN_PLAY))
         )
-        kept = largest[effect.is_pair]
-        (heapq.heappush if len(kept) < N_SHOWN else heapq.heappushpop)(
-            kept, (effect.size, order, effect)
+        budget, steps = _SCRAMBLED_PER_EXPLAINED_STEP * max_steps, found.steps
+        length = len(steps.x) / len(steps.scores) if steps.scores else np.inf
+        fields, score = checked_by_scrambling(wide, found.fields, steps.x, length, budget, seed)
+    return with_effects(replace(found, score=score), fields)
+
+
+def opened(subject: Any, env: Any, stack: ExitStack) -> tuple[Any, Agent | None]:
+    """The model, and its agent if its env is known."""
+    agent = None
+    if env is not None or knows_its_env(subject):
+        agent = stack.enter_context(as_agent(subject, env))
+    model = agent.model if agent else subject
+    check_explainable(model)
+    return model, agent
+
+
+def check_explainable(model: Any) -> None:
+    if not hasattr(model.policy, "attribution"):
+        raise ZooError(
+            f"only forests and trees can be explained, and this is {type(model).__name__}; "
+            "`zoo distill` makes a tree of it"
         )
-    return Explanation(
+
+
+def shared_out(model: Any, agent: Agent | None, steps: Recording) -> Explanation:
+    policy, x = model.policy, steps.x
+    check_fits(12 * x.size * policy.head.n_outputs, "explaining those steps", "lower -n")
+    names: Any = names_of(policy, agent)
+    attribution, outputs = policy.attribution(x), policy.outputs_of(x)
+    contributions = np.zeros((x.shape[1], *outputs.shape), np.float32)
+    linear = np.zeros(outputs.shape)
+    for share in attribution.shares():
+        contributions[list(share.features)] += share.added / len(share.features)
+        linear += share.added if share.is_linear else 0
+    found = Explanation(
         policy,
-        f"{type(agent.model).__name__} on {agent.recipe.env_id}",
-        agent.recipe.family == "atari_ram",
-        names,
-        output_names(agent),
-        episodes,
-        actions,
-        forest.predict(x),
+        type(model).__name__ + (f" on {agent.env_id}" if agent else ""),
+        bool(agent and is_ram(agent)),
+        *names,
+        steps,
+        outputs,
         attribution.base,
         contributions.swapaxes(0, 1),
-        [
-            effect
-            for size, _, effect in sorted(largest[False] + largest[True], reverse=True)
-            if size > 1e-9
-        ],
-        attribution,
+        linear_share=0.0,
+        fields=[],
+        effects=[],
+        score=None,
+        attribution=attribution,
     )
+    total = found.preferences(outputs - attribution.base)
+    share = (found.preferences(linear) * total).sum() / max((total**2).sum(), 1e-300)
+    fields = [
+        replace(field, size=found.size_of(contributions[field.features].sum(axis=0)))
+        for field in fields_of(policy, names.features)
+    ]
+    fields.sort(key=lambda field: -field.size)
+    return replace(found, linear_share=float(np.clip(share, 0, 1)), fields=fields)
 
 
-def _play(agent: Agent, seed: int, max_steps: int) -> tuple[np.ndarray, ...]:
-    policy: Any = agent.model.policy
-    seen, played, ends = [], [], []
-
-    def on_decision(observations: Any, actions: np.ndarray) -> None:
-        seen.append(policy.features(observations)[0])
-        played.append(actions[0])
-
-    for _ in agent.play(
-        None, seed, on_decision=on_decision, on_step=lambda _: len(seen) < max_steps
-    ):
-        ends.append(len(seen))
-        if len(seen) >= min(_ENOUGH_STEPS, max_steps):
-            break
-    return np.array(seen), np.array(played), np.searchsorted(ends, range(len(seen)), "right")
+def with_effects(found: Explanation, fields: list[Field]) -> Explanation:
+    """A forest draws a tidy slope through pure noise too, so only what the score needs is kept."""
+    x, names = found.steps.x, Names(found.feature_names, found.output_names)
+    is_needed = np.full(x.shape[1], found.score is None)
+    for field in fields:
+        is_needed[field.features] |= bool(field.matters) and not field.is_group
+    categories = {
+        int(flag): (tuple(flags.tolist()), values)
+        for flags, values in found.policy.features.categories.values()
+        for flag in flags
+    }
+    totals = defaultdict[Formula, Any](float)
+    for share in found.attribution.shares():
+        if is_needed[list(share.features)].all():
+            column = Formula(share.features, share.weights)
+            if share.features[0] in categories:
+                flags, values = categories[share.features[0]]
+                column = Formula(flags, tuple(values.tolist()))
+            totals[column] += share.added.astype(np.float32)
+    effects = []
+    for column, added in totals.items():
+        name, kind = formula_text(column, names.features.__getitem__), "pair"
+        if column.features[0] in categories:
+            name, kind = names.features[column.features[0]].rpartition("==")[0], "category"
+        elif len(column.features) == 1:
+            kind = "number"
+        effects.append(Effect(name, column.features, kind, found.size_of(added), column(x), added))
+    effects.sort(key=lambda effect: -effect.size)
+    kept = [
+        effect
+        for is_pair in (False, True)
+        for effect in [each for each in effects if (each.kind == "pair") == is_pair][:N_SHOWN]
+        if effect.size > 1e-9
+    ]
+    return replace(found, fields=fields, effects=sorted(kept, key=lambda effect: -effect.size))

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from zoo.algos.registry import ALGORITHMS, get_algorithm
+from zoo.config.entries import SEARCH, shipped_file
+from zoo.config.files import read_hyperparams
 from zoo.errors import ZooError
 from zoo.experiment.agents import load_agent
-from zoo.experiment.config import SEARCH, shipped_file
-from zoo.experiment.config_files import read_hyperparams
 from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY
 from zoo.experiment.runs import Run
 from zoo.reports.records import RunRecord
@@ -21,6 +21,8 @@ _ACTION_SPACES = (
     spaces.Box(-1, 1),
     spaces.MultiDiscrete([2]),
     spaces.MultiBinary(1),
+    spaces.Dict(a=spaces.Discrete(2)),
+    spaces.Tuple([spaces.Discrete(2)]),
 )
 
 
@@ -48,7 +50,7 @@ def _takes(algorithm: Any, action_space: spaces.Space[Any]) -> bool:
     env.observation_space, env.action_space = spaces.Box(-1, 1), action_space
     try:
         algorithm(next(iter(algorithm.policy_aliases)), env, device="cpu", _init_setup_model=False)
-    except (ZooError, AssertionError):
+    except ZooError, AssertionError:
         return False
     return True
 
@@ -57,7 +59,7 @@ def run_rows(runs: Iterable[Run]) -> list[dict[str, Any]]:
     return [
         {
             "run": str(run.folder),
-            "state": run.status().get("state"),
+            "state": run.state() if run.status() else None,
             "steps": run.status().get("timesteps"),
             "seconds": run.status().get("seconds"),
             "last 100 in training": RunRecord(run).scores.get("last 100 in training"),
@@ -82,10 +84,14 @@ def benchmark_rows(
             yield row | {"note": str(error)}
             continue
         scores, n_capped = [each.score for each in episodes], sum(each.capped for each in episodes)
+        notes = [
+            run.state() != "finished" and f"unfinished: {run.state()}",
+            n_capped and f"{n_capped} hit the step cap",
+        ]
         yield row | {
             "trained steps": agent.model.num_timesteps,
             "mean": float(np.mean(scores)),
             "std": float(np.std(scores)),
             "episodes": len(scores),
-            "note": f"{n_capped} hit the step cap" if n_capped else None,
+            "note": "; ".join(filter(None, notes)) or None,
         }

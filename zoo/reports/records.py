@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from stable_baselines3.common.monitor import load_results
 
-from zoo.experiment.config_files import plain, read_yaml
+from zoo.config.files import plain, read_yaml
 from zoo.experiment.runs import Run
 from zoo.storage.model_file import reading
 

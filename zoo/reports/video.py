@@ -31,14 +31,14 @@ def record_video(
     if path.suffix not in (".mp4", ".gif"):
         raise ZooError(f"a video's name should end in .mp4 or .gif, not {path.name!r}")
     if agent.env.render_mode != "rgb_array":
-        raise ZooError(f"{agent.recipe.env_id} cannot draw itself: it has no rgb_array render mode")
+        raise ZooError(f"{agent.env_id} cannot draw itself: it has no rgb_array render mode")
     metadata: dict[str, Any] = agent.env.metadata
     rate = float(fps or metadata.get("render_fps") or 30)
     agent.env.reset()
     try:
         height, width, _ = _frame(agent).shape
     except Exception as error:
-        raise ZooError(f"cannot draw {agent.recipe.env_id}: {error!r}") from error
+        raise ZooError(f"cannot draw {agent.env_id}: {error!r}") from error
 
     def film(take: Callable[[np.ndarray], object], every: int = 1) -> None:
         steps = iter(range(n_timesteps))

@@ -14,7 +14,7 @@ import numpy as np
 from zoo.errors import ZooError
 from zoo.storage.atomic import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_MEMBERS = 20_000
@@ -55,9 +55,9 @@ def read_model_file(source: Location) -> dict[str, Any]:
         if MANIFEST not in archive.namelist():
             raise ZooError("it has no manifest, so Forest Zoo did not write it")
         manifest = json.loads(archive.read(MANIFEST))
-        if manifest["format"] != FORMAT_VERSION:
+        if manifest["format"] not in range(1, FORMAT_VERSION + 1):
             raise ZooError(
-                f"it has format version {manifest['format']!r} and this release reads version "
+                f"it has format version {manifest['format']!r} and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade Forest Zoo"
             )
         return dict(_with_arrays(manifest, archive, set(archive.namelist()), MAX_NESTING))

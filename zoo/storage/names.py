@@ -8,18 +8,14 @@ from typing import Any
 
 import gymnasium.wrappers
 import torch
+from sb3_contrib.common import wrappers as contrib_wrappers
 from stable_baselines3.common import atari_wrappers, buffers, noise, policies, torch_layers, vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 from zoo.errors import ZooError, unknown_name
 
-# Wrappers that only transform what passes through them; those that write files are left out.
-_ENV_WRAPPERS = (
-    "ClipAction ClipReward DelayObservation FilterObservation FlattenObservation "
-    "FrameStackObservation GrayscaleObservation MaxAndSkipObservation RescaleAction "
-    "RescaleObservation ReshapeObservation ResizeObservation StickyAction TimeAwareObservation "
-    "TimeLimit"
-)
+# These write files, open windows, or import another array library.
+_UNSAFE_WRAPPERS = "RecordVideo HumanRendering ArrayConversion JaxToNumpy JaxToTorch NumpyToTorch"
 _VEC_ENV_WRAPPERS = "VecCheckNan VecExtractDictObs VecFrameStack VecTransposeImage"
 
 
@@ -44,8 +40,12 @@ def _known_classes() -> dict[str, type]:
         for name, member in inspect.getmembers(module, inspect.isclass):
             if issubclass(member, base):
                 known[prefix + name] = member
-    for module, names in ((gymnasium.wrappers, _ENV_WRAPPERS), (vec_env, _VEC_ENV_WRAPPERS)):
-        known |= {f"{module.__name__}.{name}": getattr(module, name) for name in names.split()}
+    for module, names in (
+        (gymnasium.wrappers, {*gymnasium.wrappers.__all__} - {"vector", *_UNSAFE_WRAPPERS.split()}),
+        (contrib_wrappers, contrib_wrappers.__all__),
+        (vec_env, _VEC_ENV_WRAPPERS.split()),
+    ):
+        known |= {f"{module.__name__}.{name}": getattr(module, name) for name in names}
     return known | {dotted_name(member): member for member in known.values()}
 
 

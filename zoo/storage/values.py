@@ -94,6 +94,8 @@ def _encode_space(space: spaces.Space[Any]) -> dict[str, Any]:
             return {"$MultiBinary": [encode(space.n)]}
         case spaces.Dict():
             return {"$Dict": [[key, _encode_space(part)] for key, part in space.items()]}
+        case spaces.Tuple():
+            return {"$TupleSpace": list(map(_encode_space, space.spaces))}
     raise ZooError(f"a {type(space).__name__} space cannot be stored in a model file")
 
 
@@ -133,4 +135,6 @@ def decode(data: Any, packages: Collection[str] = ()) -> Any:
             return spaces.MultiBinary(shape)
         case "$Dict", list(parts):
             return spaces.Dict([(key, part) for key, part in parts])
+        case "$TupleSpace", list(parts):
+            return spaces.Tuple(parts)
     raise ZooError(f"unreadable value tagged {next(iter(decoded))!r}")

@@ -1,11 +1,21 @@
-"""Sharing a forest's output out among the columns that it tests (Saabas's path method)."""
+"""Sharing a model's output out among the features that it tests (Saabas's path method)."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from zoo.trees.columns import single_columns
 from zoo.trees.forest import Forest
+from zoo.trees.rules import Branch, FlatTrees, Node
+
+
+class Share(NamedTuple):
+    """What one tested sum of features, or one term of a linear formula, adds to each row."""
+
+    features: tuple[int, ...]
+    weights: tuple[float, ...]
+    added: np.ndarray  # (n_rows, n_outputs)
+    is_linear: bool = False
 
 
 class Attribution:
@@ -16,7 +26,8 @@ class Attribution:
     """
 
     def __init__(self, forest: Forest, x: np.ndarray) -> None:
-        self._forest, self._centred = forest, x - x.mean(axis=0, dtype=float)
+        linear = x[:, : forest.slopes.shape[1]].clip(*forest.limits)
+        self._forest, self._centred = forest, linear - linear.mean(axis=0, dtype=float)
         self.leaf_of_row = forest.leaf_indices(x)
         n_leaves = 1 << forest.depth
         counts = [np.bincount(leaves, minlength=n_leaves) for leaves in self.leaf_of_row]
@@ -27,25 +38,54 @@ class Attribution:
             self._node_values.insert(0, totals / np.maximum(shares, 1e-300))
             shares, totals = (each[:, ::2] + each[:, 1::2] for each in (shares, totals))
         self.base = forest.bias + self._node_values[0].sum(axis=(0, 1))
-        if forest.slopes.size:
-            self.base += forest.slopes @ x.mean(axis=0, dtype=float)
+        self.base += forest.slopes @ linear.mean(axis=0, dtype=float)
 
-    def by_column(self) -> Iterator[tuple[np.void, np.ndarray]]:
-        """Each distinct column, with its (n_rows, n_outputs) contribution."""
+    def shares(self) -> Iterator[Share]:
+        """Each distinct column of the trees, and then each slope."""
         forest, depth = self._forest, self._forest.depth
-        linear = single_columns(np.arange(forest.slopes.shape[1]))
-        every = np.concatenate([forest.columns.ravel(), linear])
-        columns, inverse, counts = np.unique(every, return_inverse=True, return_counts=True)
+        columns, inverse, counts = np.unique(forest.columns.ravel(), False, True, True)
         places = np.split(np.argsort(inverse, kind="stable"), counts.cumsum()[:-1])
-        for column, uses in zip(columns, places, strict=False):
+        for (first, second, weight), uses in zip(columns.tolist(), places, strict=False):
             total = np.zeros((len(self._centred), forest.n_outputs))
             for use in uses.tolist():
                 tree, level = divmod(use, depth)
-                if tree >= len(forest):
-                    feature = column["first"]
-                    total += np.outer(self._centred[:, feature], forest.slopes[:, feature])
-                    continue
                 parents, children = (self._node_values[level + each][tree] for each in (0, 1))
                 changes = children - parents.repeat(2, axis=0)
                 total += changes.take(self.leaf_of_row[tree] >> (depth - 1 - level), axis=0)
-            yield column, total
+            yield (
+                Share((first, second), (1, weight), total)
+                if weight
+                else Share((first,), (1,), total)
+            )
+        for feature, slopes in enumerate(forest.slopes.T):
+            yield Share((feature,), (1,), np.outer(self._centred[:, feature], slopes), True)
+
+
+class TreeAttribution:
+    """The same for one small tree, whose outputs are taken less `offsets` and over `scales`."""
+
+    def __init__(self, tree: Node, x: np.ndarray, offsets: np.ndarray, scales: np.ndarray) -> None:
+        self._tree, self._x, self._scales = tree, x, scales
+        self._outputs = (FlatTrees.of([tree]).predict(x, len(scales))[0] - offsets) / scales
+        self.base = self._outputs.mean(axis=0)
+
+    def shares(self) -> Iterator[Share]:
+        return self._below(self._tree, np.arange(len(self._x)))
+
+    def _below(self, node: Node, rows: np.ndarray) -> Iterator[Share]:
+        if not len(rows):
+            return
+        x, mean = self._x[rows], self._outputs[rows].mean(axis=0)
+        if isinstance(node, Branch):
+            is_high, added = node.test(x) > 0, np.zeros_like(self._outputs)
+            for child, side in ((node.low, rows[~is_high]), (node.high, rows[is_high])):
+                if len(side):
+                    added[side] = self._outputs[side].mean(axis=0) - mean
+                yield from self._below(child, side)
+            yield Share(node.test.features, node.test.weights, added)
+            return
+        for feature in sorted({index for each in node.outputs for index in each.features}):
+            slopes = [dict(zip(*each[:2], strict=True)).get(feature, 0) for each in node.outputs]
+            added = np.zeros_like(self._outputs)
+            added[rows] = np.outer(x[:, feature] - x[:, feature].mean(), slopes / self._scales)
+            yield Share((feature,), (1,), added, True)

@@ -25,6 +25,13 @@ def column_keys(columns: np.ndarray) -> np.ndarray:
     return first << 36 | second << 9 | np.ascontiguousarray(columns["weight"]).view(np.uint32) >> 23
 
 
+def favourite_pairs(columns: np.ndarray) -> np.ndarray:
+    """The distinct pairs among the columns, the commonest first."""
+    pairs = columns[columns["weight"] != 0]
+    _, firsts, counts = np.unique(column_keys(pairs), return_index=True, return_counts=True)
+    return np.asarray(pairs[firsts[np.argsort(-counts, kind="stable")]])
+
+
 def varying_features(x: np.ndarray) -> np.ndarray:
     """The indices of the features that are not constant over the rows of `x`."""
     return np.flatnonzero(_differs_from_first_row(x))

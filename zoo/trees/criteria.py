@@ -17,30 +17,29 @@ SQUARES_LANE = 6
 COUNT_LANE = 7
 
 
-def share_lanes(values: np.ndarray) -> np.ndarray:
-    """At most six columns, where the seventh is added to the first, and so on."""
-    shared = values[:, :GRADIENT_LANES].copy()
-    for start in range(GRADIENT_LANES, values.shape[1], GRADIENT_LANES):
-        group = values[:, start : start + GRADIENT_LANES]
-        shared[:, : group.shape[1]] += group
-    return shared
-
-
-def pack_statistics(gradients: np.ndarray, criterion: Criterion) -> np.ndarray:
-    """(n_rows, n_outputs) gradients to (n_rows, 8) statistics.
+def pack_statistics(gradients: np.ndarray, criterion: Criterion) -> list[np.ndarray]:
+    """(n_rows, n_outputs) gradients to packs of (n_rows, 8) statistics, whose gains add up.
 
     Wider gradients are projected on their six principal directions, so the search for a split costs
-    the same for any number of outputs. Leaves are always fitted to the full gradient.
+    the same for any number of outputs. Leaves are always fitted to the full gradient. Counts of
+    classes cannot be projected, so they take a pack for every six.
     """
     # No criterion depends on the scale, and unit scale keeps squares inside float32.
     scaled = gradients / max(float(np.abs(gradients).max()), 1e-30)
+    if scaled.shape[1] <= GRADIENT_LANES:
+        return [in_lanes(scaled)]
     if criterion == "entropy":
-        scaled = share_lanes(scaled)
-    elif scaled.shape[1] > GRADIENT_LANES:
-        scaled = scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -GRADIENT_LANES:]
-    statistics = np.zeros((len(gradients), LANES), np.float32)
-    statistics[:, : scaled.shape[1]] = scaled
-    statistics[:, SQUARES_LANE] = np.einsum("ni,ni->n", scaled, scaled)
+        present = scaled[:, scaled.any(axis=0)]
+        starts = range(0, max(1, present.shape[1]), GRADIENT_LANES)
+        return [in_lanes(present[:, start : start + GRADIENT_LANES]) for start in starts]
+    return [in_lanes(scaled @ np.linalg.eigh(scaled.T @ scaled)[1][:, -GRADIENT_LANES:])]
+
+
+def in_lanes(values: np.ndarray) -> np.ndarray:
+    """Up to six columns, then their squared length and a count."""
+    statistics = np.zeros((len(values), LANES), np.float32)
+    statistics[:, : values.shape[1]] = values
+    statistics[:, SQUARES_LANE] = np.einsum("ni,ni->n", values, values)
     statistics[:, COUNT_LANE] = 1
     return statistics
 

@@ -20,8 +20,12 @@ MAX_DEPTH = 12
 _DistinctTests = tuple[np.ndarray, np.ndarray, tuple[int, ...]]
 
 
+def no_limits(n_features: int) -> np.ndarray:
+    return np.repeat(np.array([[-np.inf], [np.inf]], np.float32), n_features, axis=1)
+
+
 class Forest:
-    """`bias + slopes @ x + the sum of the trees`, from `n_features` floats to `n_outputs`."""
+    """`bias + slopes @ x.clip(*limits) + the trees`, from `n_features` floats to `n_outputs`."""
 
     def __init__(self, n_features: int, n_outputs: int, depth: int) -> None:
         self.n_features, self.n_outputs, self.depth = n_features, n_outputs, depth
@@ -57,7 +61,7 @@ class Forest:
         else:
             trees = (self.columns, self.thresholds, self.leaves)
             run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
-        add_linear_part(x, self.bias, self.slopes, outputs)
+        add_linear_part(x, self.bias, self.slopes, self.limits, outputs)
         return outputs
 
     def leaf_indices(self, x: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
@@ -73,6 +77,7 @@ class Forest:
         self._tests = None
         self.bias = np.zeros(self.n_outputs)
         self.slopes = np.zeros((self.n_outputs, 0))  # no columns until a linear part is added
+        self.limits = no_limits(0)
 
     def add(self, tree: Tree) -> None:
         if len(self) == len(self._columns):
@@ -83,8 +88,8 @@ class Forest:
         self._columns[index], self._thresholds[index], self._leaves[index] = tree
         self._n_trees, self._tests = index + 1, None
 
-    def add_linear(self, bias: np.ndarray, slopes: np.ndarray) -> None:
-        self.bias = self.bias + bias
+    def add_linear(self, bias: np.ndarray, slopes: np.ndarray, limits: np.ndarray) -> None:
+        self.bias, self.limits = self.bias + bias, limits
         self.slopes = np.ascontiguousarray(self.slopes + slopes if self.slopes.size else slopes)
 
     def scale(self, factor: float) -> None:
@@ -97,13 +102,14 @@ class Forest:
         self._fill(self.columns[trees], self.thresholds[trees], self.leaves[trees])
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        names = ("columns", "thresholds", "leaves", "bias", "slopes")
+        names = ("columns", "thresholds", "leaves", "bias", "slopes", "limits")
         return {name: getattr(self, name).copy() for name in names}
 
     def load_state_dict(self, state: Mapping[str, np.ndarray], strict: bool = True) -> None:
         """Become the saved forest. Kernels check no bounds, so everything is checked here."""
         columns, thresholds, leaves = state["columns"], state["thresholds"], state["leaves"]
         bias, slopes = state["bias"], state["slopes"]
+        limits = state.get("limits", no_limits(slopes.shape[-1]))  # format 1 has none
         if columns.dtype != COLUMN or columns.shape[1:] != (self.depth,):
             raise ZooError(f"the forest's tests are not those of trees of depth {self.depth}")
         if (
@@ -111,19 +117,22 @@ class Forest:
             or leaves.shape != (len(columns), 1 << self.depth, self.n_outputs)
             or bias.shape != (self.n_outputs,)
             or slopes.shape not in ((self.n_outputs, 0), (self.n_outputs, self.n_features))
+            or limits.shape != (2, slopes.shape[1])
         ):
             raise ZooError("the forest's arrays have shapes that do not fit each other")
         for features in (columns["first"], columns["second"]):
             if ((features < 0) | (features >= self.n_features)).any():
                 raise ZooError(f"the forest tests a feature outside 0..{self.n_features - 1}")
         numbers = (columns["weight"], leaves, bias, slopes)
-        if np.isnan(thresholds).any() or not all(np.isfinite(array).all() for array in numbers):
+        has_nan = np.isnan(thresholds).any() or np.isnan(limits).any()
+        if has_nan or not all(np.isfinite(array).all() for array in numbers):
             raise ZooError("the forest holds a NaN or an infinity")
         if not np.isin(np.abs(np.frexp(columns["weight"])[0]), (0, 0.5)).all():
             raise ZooError("the forest has a pair whose weight is not a power of two")
         self._allocate(len(columns))
         self._fill(columns, thresholds, leaves)
         self.bias, self.slopes = np.array(bias, float), np.array(slopes, float, order="C")
+        self.limits = np.array(limits, np.float32, order="C")
 
     def _distinct_tests(self) -> _DistinctTests:
         """Thousands of trees share a few hundred columns, and one row needs each only once."""

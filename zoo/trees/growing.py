@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     thresholds: np.ndarray  # (depth,), infinite at an unused level
     leaves: np.ndarray  # (2 ** depth, n_outputs)
 
-    def scaled(self, factor: float | np.ndarray) -> "Tree":
+    def scaled(self, factor: float | np.ndarray) -> Tree:
         return self._replace(leaves=(self.leaves * factor).astype(np.float32, copy=False))
 
 
@@ -94,9 +94,11 @@ def _choose_tests(
     candidates = _sample(len(data.columns), options.feature_fraction, rng)
     candidates = np.resize(candidates, math.ceil(len(candidates) / BLOCK) * BLOCK)
     blocks, n_edges = gather_blocks(data.bins, sampled, candidates), data.n_edges[candidates]
-    statistics = pack_statistics(gradients.take(sampled, axis=0), options.criterion)
-    nodes = (np.arange(len(sampled), dtype=np.uint32), statistics, np.array([0, len(sampled)]))
-    gains = np.empty((len(candidates), data.edges.shape[1]), np.float32)
+    packs = [
+        (np.arange(len(sampled), dtype=np.uint32), statistics, np.array([0, len(sampled)]))
+        for statistics in pack_statistics(gradients.take(sampled, axis=0), options.criterion)
+    ]
+    by_pack = np.empty((len(packs), len(candidates), data.edges.shape[1]), np.float32)
     limits = (
         CRITERIA.index(options.criterion),
         float(options.l2 * options.row_fraction),
@@ -105,15 +107,18 @@ def _choose_tests(
     )
     chosen, edges = [], []
     for _ in range(options.depth if len(candidates) else 0):
-        arguments = (blocks, n_edges, *nodes, *limits, gains)
-        run_sliced(score_splits, len(blocks), BLOCK * len(sampled), *arguments)
+        for nodes, gains in zip(packs, by_pack, strict=True):
+            arguments = (blocks, n_edges, *nodes, *limits, gains)
+            run_sliced(score_splits, len(blocks), BLOCK * len(sampled), *arguments)
+        if len(packs) > 1:
+            gains = np.ma.masked_invalid(by_pack).sum(axis=0).filled(-np.inf)
         # With `l2` or a `sum` criterion the best gain may be negative, and still worth taking.
         best, edge = divmod(int(gains.argmax()), gains.shape[1])
         if gains[best, edge] == -np.inf:
             break
         chosen.append(candidates[best])
         edges.append(edge)
-        nodes = partition(blocks, best, edge, *nodes)
+        packs = [partition(blocks, best, edge, *nodes) for nodes in packs]
     return np.array(chosen, np.int64), np.array(edges, np.int64)
 
 

@@ -9,7 +9,7 @@ from zoo.errors import ZooError
 from zoo.kernels import kernel, run_sliced
 from zoo.trees.binning import assign_bins, quantile_edges
 from zoo.trees.columns import COLUMN, column_keys
-from zoo.trees.criteria import COUNT_LANE, GRADIENT_LANES, share_lanes
+from zoo.trees.criteria import COUNT_LANE, GRADIENT_LANES, in_lanes
 from zoo.trees.simd import LANES, load, store
 
 _POOL_SIZE = 1024
@@ -121,12 +121,15 @@ def _random_pairs(x: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.n
 
 
 def _comparable_statistics(gradients: np.ndarray) -> np.ndarray:
-    """Unit-size gradients in lanes that mean the same in every batch; wide ones share lanes."""
-    statistics = np.zeros((len(gradients), LANES), np.float32)
-    scaled = share_lanes(gradients / max(float(gradients.std(dtype=float)), 1e-30))
-    statistics[:, : scaled.shape[1]] = scaled
-    statistics[:, COUNT_LANE] = 1
-    return statistics
+    """Unit-size gradients in lanes that mean the same in every batch.
+
+    Wide ones go through a fixed random projection, under which no two outputs look alike.
+    """
+    scaled = gradients / max(float(gradients.std(dtype=float)), 1e-30)
+    if (width := scaled.shape[1]) > GRADIENT_LANES:
+        directions = np.random.default_rng(0).standard_normal((width, GRADIENT_LANES), np.float32)
+        scaled = scaled @ (directions / np.linalg.norm(directions, axis=1, keepdims=True))
+    return in_lanes(scaled)
 
 
 @kernel

@@ -127,12 +127,15 @@ def find_leaves(
 
 @kernel
 def add_linear_part(
-    x: np.ndarray, bias: np.ndarray, slopes: np.ndarray, outputs: np.ndarray
+    x: np.ndarray, bias: np.ndarray, slopes: np.ndarray, limits: np.ndarray, outputs: np.ndarray
 ) -> None:
-    """`outputs += bias + x @ slopes.T`, summed in float64 so that large features cancel."""
+    """`outputs += bias + x.clip(*limits) @ slopes.T`, in float64 so that large features cancel."""
+    inside = np.empty(slopes.shape[1], np.float32)
     for row in range(len(x)):
+        for feature in range(len(inside)):
+            inside[feature] = min(max(x[row, feature], limits[0, feature]), limits[1, feature])
         for output in range(len(slopes)):
             total = bias[output]
-            for feature in range(slopes.shape[1]):
-                total += slopes[output, feature] * x[row, feature]
+            for feature in range(len(inside)):
+                total += slopes[output, feature] * inside[feature]
             outputs[row, output] += total

@@ -16,10 +16,11 @@ from optuna.distributions import (
 from pydantic import Field, FiniteFloat, ValidationError
 
 from zoo.algos.options import explain
+from zoo.config.entries import SEARCH, shipped_file
+from zoo.config.files import plain, read_hyperparams
+from zoo.config.resolving import RunConfig, config_from_entry
 from zoo.envs.recipe import Record
 from zoo.errors import ZooError
-from zoo.experiment.config import SEARCH, RunConfig, config_from_entry, shipped_file
-from zoo.experiment.config_files import plain, read_hyperparams
 
 MAX_GRID_POINTS = 100_000
 

@@ -19,9 +19,10 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 
+from zoo.config.entries import SEARCH
+from zoo.config.files import plain
+from zoo.config.resolving import RunConfig
 from zoo.errors import ZooError, unknown_name
-from zoo.experiment.config import SEARCH, RunConfig
-from zoo.experiment.config_files import plain
 from zoo.experiment.runs import env_name
 
 SECONDS_BETWEEN_HEARTBEATS = 30
@@ -110,7 +111,7 @@ def retry(study: optuna.Study, trial: FrozenTrial, counts_against_it: bool = Tru
     retries = trial.user_attrs.get("retries", 0) + counts_against_it
     try:
         study.tell(trial.number, state=TrialState.FAIL)
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError, optuna.exceptions.UpdateFinishedTrialError:
         return  # another driver was first
     if retries <= _MAX_RETRIES and "settings" in trial.user_attrs:
         kept = {key: value for key, value in trial.user_attrs.items() if key in ("seed", "current")}

@@ -9,14 +9,16 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from zoo.algos.registry import get_algorithm
+from zoo.config.entries import SEARCH
+from zoo.config.files import write_entry
+from zoo.config.resolving import RunConfig
 from zoo.errors import ZooError
-from zoo.experiment.config import SEARCH, RunConfig
-from zoo.experiment.config_files import write_entry
 from zoo.experiment.dry_run import check_builds
 from zoo.experiment.tracking import tracked
 from zoo.experiment.training import TrainingOptions
+from zoo.figures import bar_chart, trial_history
 from zoo.jobs.scheduling import open_pool, run_tasks
-from zoo.reports.figures import bar_chart, trial_history
 from zoo.reports.tables import write_csv
 from zoo.storage.atomic import write_text
 from zoo.tuning import stored
@@ -44,14 +46,19 @@ def tune(
     options = options or TuningOptions()
     if options.n_final_seeds == 1:
         raise ZooError("an interval needs --n-final-seeds of 2 or more; 0 skips the re-runs")
+    if teacher := get_algorithm(config.algo).taught_by:
+        raise ZooError(f"a {config.algo} is distilled, not tuned: tune {teacher}, and distil that")
     ranges = find_ranges(config, conf_file)
     space = SearchSpace(ranges, config)
     grid_size = sum(1 for _ in space.grid()) + 1 if options.sampler == "grid" else None
-    check_builds(config, TrainingOptions(eval_freq=1, eval_env_kwargs=options.eval_env_kwargs))
     root = stored.studies_folder(options.log_folder, config.algo)
     with ExitStack() as stack:
         pool = stack.enter_context(
             open_pool(options.n_jobs, options.ray, max(1, options.num_threads))
+        )
+        device = "cpu" if options.ray else options.device
+        check_builds(
+            config, TrainingOptions(eval_env_kwargs=options.eval_env_kwargs, device=device)
         )
         storage = stored.open_storage(options.storage, root)
         study = stored.open_study(storage, options.study_name, config, ranges)

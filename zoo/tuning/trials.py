@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import Any, Literal
 
 import numpy as np
 import optuna
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
-from zoo.experiment.config import RunConfig
+from zoo.config.resolving import RunConfig
+from zoo.display import score_text
 from zoo.experiment.tracking import Tracking
 from zoo.jobs.job import Job, Outcome, Report
 from zoo.jobs.scheduling import Task
@@ -64,6 +67,7 @@ class Trials:
     ) -> None:
         self._study, self._space, self._config, self._options = study, space, config, options
         self._on_score, self._open = on_score, dict[int, optuna.Trial]()
+        self._taken: set[int] = set()
         self._n_evaluations = options.n_evaluations or min(
             max(config.n_timesteps // 100_000, 4), 10
         )
@@ -159,32 +163,50 @@ class Trials:
         return Task(f"Trial {trial.number}", job, budget, on_outcome, on_report)
 
     def _judge(self, trial: optuna.Trial, scores: dict[int, float], report: Report) -> bool:
-        if time.time() - trial.user_attrs["owner"]["seen"] > stored.SECONDS_BETWEEN_HEARTBEATS:
-            trial.set_user_attr("owner", stored.owner())
-        if report.score is None:
-            return True
-        is_new, scores[report.steps] = report.steps not in scores, report.score
-        if not is_new or report.steps >= self._config.n_timesteps:
-            return True
-        trial.report(report.score, len(scores))
-        return "current" in trial.user_attrs or not trial.should_prune()
+        # Any report speaks for all of this driver's trials, some of which may be waiting to start.
+        for each in self._open.values():
+            if time.time() - each.user_attrs["owner"]["seen"] > stored.SECONDS_BETWEEN_HEARTBEATS:
+                with self._unless_taken(each):
+                    each.set_user_attr("owner", stored.owner())
+        if report.score is not None:
+            is_new, scores[report.steps] = report.steps not in scores, report.score
+            if is_new and report.steps < self._config.n_timesteps:
+                with self._unless_taken(trial):
+                    trial.report(report.score, len(scores))
+                    return "current" in trial.user_attrs or not trial.should_prune()
+        return trial.number not in self._taken
+
+    @contextmanager
+    def _unless_taken(self, trial: optuna.Trial) -> Iterator[None]:
+        """After a long silence, another driver gives a trial up for lost and queues it again."""
+        try:
+            yield
+        except UpdateFinishedTrialError:
+            self._taken.add(trial.number)
 
     def _end(self, trial: optuna.Trial, scores: dict[int, float], outcome: Outcome) -> str:
-        tell = partial(self._study.tell, trial, skip_if_finished=True)
+        line = "another driver took it over while this one was silent"
+        with self._unless_taken(trial):
+            trial.set_user_attr("owner", stored.owner())
+            line = self._record(trial, scores, outcome)
+        del self._open[trial.number]
+        return line
+
+    def _record(self, trial: optuna.Trial, scores: dict[int, float], outcome: Outcome) -> str:
+        tell = partial(self._study.tell, trial)
         if outcome.message:
             trial.set_user_attr("note", outcome.message.strip().splitlines()[-1])
         if outcome.state == "finished":
             tell(score := scores[max(scores)])
             self._on_score(trial.number, score)
             best = self._study.best_trial
-            line = f"{score:.2f} (best: {best.value:.2f}, trial {best.number})"
+            line = f"{score_text(score)} (best: {score_text(best.value or 0)}, trial {best.number})"
         elif outcome.state == "failed":
             tell(state=TrialState.FAIL)
             line = "failed"
         else:
             tell(state=TrialState.PRUNED)
             line = f"pruned, as {outcome.message}" if outcome.message else "pruned"
-        del self._open[trial.number]
         if folder := self._options.optimization_log_path:
             outcome.write_files(Path(folder, f"trial_{trial.number}"))
         settings = trial.user_attrs["settings"] or "the current settings"

@@ -8,8 +8,9 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from zoo.experiment.callbacks import mean_score
-from zoo.experiment.config import RunConfig
+from zoo.config.resolving import RunConfig
+from zoo.display import score_text
+from zoo.experiment.evaluation import mean_score
 from zoo.jobs.job import Job, Outcome
 from zoo.jobs.scheduling import Pool, Task, run_tasks
 from zoo.maths.statistics import difference_interval, mean_interval
@@ -31,7 +32,9 @@ class Finalist:
         if n_diverged := int(np.isnan(self.scores).sum()):
             return f"{name}: diverged on {n_diverged} of {len(self.scores)} seeds"
         low, high = mean_interval(self.scores)
-        return f"{name}: {self.mean:.2f}, 95% interval {low:.2f} to {high:.2f}"
+        return (
+            f"{name}: {score_text(self.mean)}, 95% interval {score_text(low)} to {score_text(high)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Verdict:
         claim = "better than" if self.is_better else "no better than"
         line = f"The winner, trial {self.winner.number}, is {claim} the current settings"
         if np.isfinite([low, high]).all():
-            line += f": the difference is between {low:.2f} and {high:.2f}"
+            line += f": the difference is between {score_text(low)} and {score_text(high)}"
         if not self.is_better and self.best is not self.current:
             line += ". Its lead may be chance; a larger --n-final-seeds would tell"
         return "\n".join([*lines, f"{line}."])
@@ -98,7 +101,7 @@ def judge(study: optuna.Study, config: RunConfig, options: TuningOptions, pool: 
             return "failed"
         score = mean_score(outcome.fresh_episodes) if outcome.state == "finished" else None
         study.set_user_attr(name, score)
-        return "diverged" if score is None else f"{score:.2f}"
+        return "diverged" if score is None else score_text(score)
 
     known, tasks = study.user_attrs, []
     for number, changes in settings.items():

@@ -1,0 +1,1 @@
+"""SB3's and sb3-contrib's own algorithms, in our model file."""

@@ -1,0 +1,1 @@
+"""Algorithms whose policy is a forest."""

@@ -1,0 +1,1 @@
+"""Our algorithms whose policy is a torch network."""

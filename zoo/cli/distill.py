@@ -1,0 +1,35 @@
+"""`zoo distill`."""
+
+import argparse
+
+from zoo.cli.arguments import add_agent_arguments, choose_agent, whole_number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_agent_arguments(parser)
+    add, count = parser.add_argument, whole_number(1)
+    add("--max-leaves", type=count, help="default: the fewest that keep 95%% of the teacher's lead")
+    add("--max-terms", type=count, help="in the formula of a Box action")
+    add("-n", "--n-timesteps", type=count, help="to play in the search for one size")
+    add("--n-episodes", type=whole_number(2), help="for each score (default: 100; 20 on Atari)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from zoo.experiment.agents import load_agent
+    from zoo.experiment.distilling import distill
+    from zoo.experiment.runs import log_folder_of
+
+    path, loading = choose_agent(args, must_be_sound=True, passing_over="tree")
+    with load_agent(path, **loading) as teacher:
+        if args.verbose:
+            print(f"Teacher: {path}", flush=True)
+        distill(
+            teacher,
+            max_leaves=args.max_leaves,
+            max_terms=args.max_terms,
+            n_timesteps=args.n_timesteps,
+            n_episodes=args.n_episodes,
+            seed=args.seed,
+            log_folder=log_folder_of(args.folder),
+            verbose=args.verbose,
+        )

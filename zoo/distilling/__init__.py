@@ -1,0 +1,1 @@
+"""From any agent to one small tree: imitate it, and choose by playing."""

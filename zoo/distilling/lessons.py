@@ -1,0 +1,57 @@
+"""States, each with what the teacher thinks of the actions there."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+_WIDEST_GAP = 12.0
+_MOST_ROWS = 120_000
+_MOST_BYTES = 256 << 20
+
+
+class Lessons(NamedTuple):
+    """A row per state."""
+
+    x: np.ndarray  # the student's features
+    gaps: np.ndarray  # by option: the log of how much likelier the teacher's best one is
+    legal: np.ndarray  # by option
+    numbers: np.ndarray  # the teacher's Box actions, where the box is -1..1
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(*(column[rows] for column in self))
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def gaps_of(chances: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    if len(bounds) < 2:
+        return np.zeros((len(chances), 0))
+    logs = np.log(np.maximum(chances, 1e-30), dtype=float)
+    best = np.maximum.reduceat(logs, bounds[:-1], axis=1).repeat(np.diff(bounds), axis=1)
+    return np.asarray(np.minimum(best - logs, _WIDEST_GAP))
+
+
+class Notebook:
+    """The lessons of each round of play. As it fills up, every round is thinned alike."""
+
+    def __init__(self) -> None:
+        self.rounds: list[Lessons] = []
+
+    def add(self, lessons: Lessons, rng: np.random.Generator) -> None:
+        self.rounds.append(lessons.take(rng.permutation(len(lessons.x))))
+        most = min(_MOST_ROWS, _MOST_BYTES // lessons.x[0].nbytes) // len(self.rounds)
+        self.rounds = [Lessons(*(x[:most].copy() for x in each)) for each in self.rounds]
+
+    def draw(self, n_rows: int, memory: float, rng: np.random.Generator) -> Lessons:
+        """Each round counts `memory` times as much as the next, but the teacher's own always does."""
+        shares = memory ** np.arange(len(self.rounds))[::-1]
+        shares[0] = max(shares[0], shares.mean())
+        counts = rng.multinomial(n_rows, shares / shares.sum())
+        return Lessons.join(
+            [
+                each.take(rng.permutation(len(each.x))[:count])
+                for each, count in zip(self.rounds, counts, strict=True)
+            ]
+        )

@@ -1,0 +1,175 @@
+"""The search for the best tree of a size: DAgger with many candidates, a race, and a polish.
+
+Agreement with the teacher is a poor guide to the score, so fitting only proposes, and play decides.
+Budgets are in env steps, never in seconds, so that a seed repeats a search.
+"""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zoo.display import score_text
+from zoo.distilling.arena import Arena
+from zoo.distilling.growing import Grower, cut_at_random
+from zoo.distilling.leaves import Judge
+from zoo.distilling.lessons import Lessons, Notebook
+from zoo.distilling.numbers import Dials
+from zoo.distilling.splits import Splitter
+from zoo.trees.columns import COLUMN, favourite_pairs
+from zoo.trees.rules import Node, count_leaves
+
+P = json.loads(os.environ.get("ZP", "{}"))
+FIRST_SEED = 3_500_000_000  # apart from those of training, of evaluation and of reported scores
+_N_ROUNDS = P.get("rounds", 10)
+_IMITATING_SHARE, _POLISHING_SHARE = P.get("imit", 0.45), P.get("pol", 0.4)
+_FITTED_ROWS = P.get("rows", 12_000)
+_NOTED_ROWS = 12_000
+_N_FAVOURITES = 3
+
+
+@dataclass(eq=False)
+class Candidate:
+    tree: Node
+    scores: list[float] = field(default_factory=list)
+
+
+class Search:
+    """One teacher's lessons serve every size that is asked for."""
+
+    def __init__(self, arena: Arena, n_steps: int, max_terms: int | None, seed: int) -> None:
+        self._arena, self._policy, self._max_terms = arena, arena.student, max_terms
+        self._rng, self._notebook = np.random.default_rng(seed), Notebook()
+        self._hints = _favourite_pairs(arena)
+        arena.longest = max(1000, n_steps // 200)
+        first = arena.play(None, [(0, each) for each in self._seeds(8)], self._rng, 1.0)
+        self._episode_steps = float(first.lengths.mean())
+        arena.longest = min(arena.longest, max(100, P.get("long", 2) * first.lengths.max()))
+        assert first.lessons
+        self._notebook.add(first.lessons, self._rng)
+        self._favourites: list[Candidate] = []
+        self.on_progress: Callable[[str], object] | None = None
+
+    def best_tree(self, n_leaves: int, n_steps: int) -> Node:
+        arena, began = self._arena, self._arena.n_steps
+        self._favourites = [x for x in self._favourites if count_leaves(x.tree) <= n_leaves]
+        for done in range(1, _N_ROUNDS + 1):
+            steps = began + _IMITATING_SHARE * n_steps * done / _N_ROUNDS - arena.n_steps
+            self._imitate(n_leaves, max(steps, 0))
+            if self.on_progress and done % 2 == 0:
+                score = score_text(float(np.mean(self._favourites[0].scores)))
+                self.on_progress(
+                    f"Up to {n_leaves} leaves, round {done} of {_N_ROUNDS}: {score} so far"
+                )
+            if P.get("v"):
+                print(
+                    done,
+                    arena.n_steps,
+                    [
+                        (round(np.mean(x.scores), 1), len(x.scores), count_leaves(x.tree))
+                        for x in self._favourites
+                    ],
+                    flush=True,
+                )
+        polished = self._polish(self._favourites[0].tree, _POLISHING_SHARE * n_steps)
+        entrants = [*map(Candidate, polished), *self._favourites[:2]]
+        self._race(entrants, began + n_steps - arena.n_steps)
+        if P.get("v"):
+            print(
+                "final",
+                arena.n_steps,
+                [(round(np.mean(x.scores), 1), len(x.scores)) for x in entrants],
+            )
+        return self._favourites[0].tree
+
+    def _imitate(self, n_leaves: int, n_steps: float) -> None:
+        n_new = int(np.clip(n_steps / self._episode_steps / P.get("per", 5), 4, P.get("new", 10)))
+        entrants, rng = list(self._favourites), self._rng
+        for batch in range(2):
+            lessons = self._notebook.draw(_FITTED_ROWS, rng.choice([0.5, 0.8, 1]), rng)
+            lessons, splitter = lessons.take(rng.permutation(len(lessons.x))), None
+            for _ in range((n_new + batch) // 2):
+                judge = Judge(
+                    self._policy, lessons, rng.choice(P.get("pat", [0.5, 1, 3, 8])), self._max_terms
+                )
+                splitter = splitter or Splitter(judge, self._hints, rng)
+                start = None
+                if self._favourites and rng.random() < P.get("warm", 0.5):
+                    start = self._favourites[rng.integers(len(self._favourites))].tree
+                    start = cut_at_random(start, rng) if rng.random() < 0.5 else start
+                tree = Grower(judge, splitter, rng).fit(n_leaves, start)
+                tree = Dials(self._policy, tree, lessons.x).turned()
+                if all(tree != each.tree for each in entrants):
+                    entrants.append(Candidate(tree))
+        self._race(entrants, n_steps, takes_notes=True)
+
+    def _race(self, entrants: list[Candidate], n_steps: float, takes_notes: bool = False) -> None:
+        """The better half of the field goes on to more episodes, on common seeds."""
+        field, notes = entrants, list[Lessons]()
+        for _ in range(2):
+            n_episodes = int(np.clip(n_steps / 2 / self._episode_steps / len(field), 1, 500))
+            seeds = self._seeds(n_episodes)
+            entries = [(index, seed) for seed in seeds for index in range(len(field))]
+            share = takes_notes * _NOTED_ROWS / 2 / (len(entries) * self._episode_steps)
+            played = self._arena.play([each.tree for each in field], entries, self._rng, share)
+            for candidate, scores in zip(
+                field, played.scores.reshape(n_episodes, -1).T, strict=True
+            ):
+                candidate.scores += scores.tolist()
+            notes += [played.lessons] if played.lessons else []
+            self._episode_steps += (played.lengths.mean() - self._episode_steps) / 2
+            field = _ranked(field, caution=0)[: max(_N_FAVOURITES, len(field) // 3)]
+        self._favourites = _ranked(entrants, caution=P.get("caut", 1))[:_N_FAVOURITES]
+        if notes:
+            self._notebook.add(Lessons.join(notes), self._rng)
+
+    def _polish(self, tree: Node, n_steps: float) -> list[Node]:
+        """Climb the score itself, by opposite changes that play the same episode (Mania et al. 2018)."""
+        x = self._notebook.draw(_FITTED_ROWS, 0.5, self._rng).x
+        dials, stop = Dials(self._policy, tree, x), self._arena.n_steps + n_steps
+        centre, path, n_pairs = np.zeros(len(dials)), [], self._arena.width // 2
+        noise = P.get("sig", 0.5) / np.sqrt(max(len(dials), 1))
+        while len(dials) and self._arena.n_steps < stop and len(path) < 100:
+            directions = self._rng.standard_normal((n_pairs, len(dials)))
+            trees = [
+                dials.turned(centre + sign * noise * each)
+                for each in directions
+                for sign in (1, -1)
+            ]
+            entries = list(enumerate(np.repeat(self._seeds(n_pairs), 2).tolist()))
+            scores = self._arena.play(trees, entries, self._rng).scores
+            leads = scores[::2] - scores[1::2]
+            leads = np.sign(leads) * np.sqrt(np.abs(leads))  # so that one crash does not decide
+            centre = centre + P.get("lr", 2) * noise * (leads @ directions) / n_pairs / (
+                np.sqrt((leads**2).mean()) or 1
+            )
+            path.append(centre)
+            if P.get("v"):
+                print("polish", round(scores.mean(), 1), end="; ", flush=True)
+        windows = (path[len(path) // 4 : len(path) // 2], path[-len(path) // 3 :], path[-1:])
+        return list(dict.fromkeys(dials.turned(np.mean(each, axis=0)) for each in windows if each))
+
+    def _seeds(self, count: int) -> list[int]:
+        return list(map(int, FIRST_SEED + self._rng.integers(400_000_000, size=count)))
+
+
+def _ranked(candidates: list[Candidate], caution: float) -> list[Candidate]:
+    """Best first: by the mean score, less `caution` times the error that so few episodes leave."""
+    best = sorted(candidates, key=lambda each: -np.mean(each.scores))[:_N_FAVOURITES]
+    spread = np.concatenate([each.scores for each in best]).std()
+
+    def merit(each: Candidate) -> tuple[float, int]:
+        doubt = caution * spread / np.sqrt(len(each.scores))
+        return float(np.mean(each.scores) - doubt), len(each.scores)
+
+    return sorted(candidates, key=merit, reverse=True)
+
+
+def _favourite_pairs(arena: Arena) -> np.ndarray:
+    """Those that a teacher's forest tests most, if it has one and sees what the student does."""
+    policy = arena.teacher.policy
+    if not hasattr(policy, "forest") or policy.features.names != arena.student.features.names:
+        return np.zeros(0, COLUMN)
+    return favourite_pairs(policy.forest.columns)
