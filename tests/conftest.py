@@ -3,6 +3,7 @@ import random
 import shlex
 from types import SimpleNamespace
 
+import awkward_envs  # noqa: F401
 import numpy as np
 import pytest
 import torch

@@ -5,7 +5,7 @@ import threading
 from tqdm import tqdm
 
 
-class Bar(tqdm):  # type: ignore[type-arg]
+class Bar(tqdm):
     """tqdm's own lock is one of `multiprocessing`'s, which starts a process that outlives ours."""
 
     _lock = threading.RLock()

@@ -110,7 +110,7 @@ class MaskLayout:
             flags = masks.reshape(n_rows, -1).astype(bool, copy=False)
         elif isinstance(masks, Mapping) or self._joined(masks).size == self.width:
             flags = np.tile(self.flat(masks), (n_rows, 1))
-        elif np.iterable(masks) and len(masks) == n_rows:
+        elif isinstance(masks, list | tuple | np.ndarray) and len(masks) == n_rows:
             flags = np.array([self.flat(each) for each in masks])
         else:
             raise ZooError(f"action_masks should be {self.width} flags for each of {n_rows} row(s)")

@@ -6,8 +6,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
 
 import zoo
-from zoo.learning.batch import Batch
 from zoo.errors import NonFiniteError
+from zoo.learning.batch import Batch
 
 
 @pytest.mark.parametrize("name", OBSERVATIONS)

@@ -4,6 +4,7 @@ import pytest
 from gymnasium import spaces
 from quick import build
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
 from zoo.envs.stacking import Stacking, stacking_of
 from zoo.learning.batch import Batch
 from zoo.learning.replay import Replay

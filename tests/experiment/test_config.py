@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
 from toy_envs import Doubled
 
 from zoo import ZooError, load_config
+from zoo.config.files import write_entry
 from zoo.config.literals import parse_assignments, parse_value
 
 CLEAN = """\
@@ -192,3 +193,41 @@ LITERALS = st.recursive(
 @given(LITERALS)
 def test_any_literal_reads_back(value):
     assert parse_value(repr(value)) == value
+
+
+def test_words_and_numbers_within_arguments_are_read_as_values():
+    config = with_lines(
+        """env_kwargs: {a: None, b: "False", c: {d: ["1e-3", 'null']}, e: "(1, 2)", f: "0700", g: "'None'", h: "[x] y"}
+env_wrapper: {toy_envs.Noted: {note: None}}""",
+        env_kwargs={"i": "False"},
+    )
+    expected = {"a": None, "b": False, "c": {"d": [0.001, None]}, "e": (1, 2), "f": "0700"}
+    assert config.recipe.env_kwargs == expected | {"g": "None", "h": "[x] y", "i": "False"}
+    assert config.recipe.env_wrapper[0][1] == {"note": None}
+    write_entry(Path("again.yml"), "CartPole-v1", config.entry)
+    assert load_config("ppo", "CartPole-v1", conf_file="again.yml").recipe == config.recipe
+    with pytest.raises(ZooError, match="'none' is ambiguous"):
+        with_lines("env_kwargs: {a: none}")
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("Cartpole-v1: {gamma: 0.5}", "did you mean 'CartPole-v1'"),
+        ("CartPole: {gamma: 0.5}", "did you mean 'CartPole-v1'"),
+        ("CartPol-v1: {gamma: 0.5}", "did you mean 'CartPole-v1'"),
+        ("gamma: 0.5", "'gamma' in my file.yml is in no entry"),
+        ("n_timesteps: 9", "'n_timesteps' in my file.yml is in no entry"),
+        ("env_kwargs: {a: 1}", "'env_kwargs' in my file.yml is in no entry"),
+    ],
+)
+def test_nothing_is_overlooked_beside_the_default_entry(more, message):
+    default = "default: {policy: MlpPolicy, n_timesteps: 5}\nCartPole-v0: {}\nOther-v3: {}\n"
+    assert config_of(default).n_timesteps == 5
+    with pytest.raises(ZooError, match=message):
+        config_of(default + more)
+
+
+def test_a_typed_id_may_name_its_module():
+    config = load_config("ppo", "awkward_envs:Echo-v0")
+    assert (config.recipe.env_id, config.packages) == ("Echo-v0", ("awkward_envs",))

@@ -1,6 +1,8 @@
 """Exports are fed the env's raw observations, keep their own state, and must act as the agent does."""
 
 import ctypes
+import itertools
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -8,11 +10,15 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from gymnasium import spaces
 from quick import QUICK, ROOT
 from toy_envs import ACTIONS, OBSERVATIONS, UNIT, Cue
 
 import zoo
+from zoo.envs.masks import MaskReader
+from zoo.policies import tracing
+from zoo.spaces import assemble, parts_of, split
 
 
 def mixed():
@@ -36,7 +42,16 @@ FORESTS = [
     ("forest_ppo", "Mixed-v0", {}),
     ("forest_ppo", "TwoBoxes-v0", {"frame_stack": 2}),
     ("forest_ppo", "PongNoFrameskip-v4", {"n_envs": 1}),
+    ("forest_ppo", "Robot-v0", {}),
+    ("forest_ppo", "Echo-v0", {"frame_stack": 2, "env_kwargs": {"quirk": "nanoseconds"}}),
     ("shipped", "Breakout-ramNoFrameskip-v4", {}),
+]
+TREES = [
+    ("tree", "Pendulum-v1", STACK),
+    ("tree", "Robot-v0", {}),
+    ("tree", "Menu-v0", {"env_kwargs": {"kind": "several"}}),
+    ("tree", "TwoBoxes-v0", {}),
+    ("tree", "Blackjack-v1", {}),
 ]
 OTHERS = [
     ("acer", "CartPole-v1", STACK),
@@ -46,12 +61,19 @@ OTHERS = [
     ("ppo", "Pendulum-v1", STACK),
     ("sac", "Pendulum-v1", {}),
     ("dqn", "CartPole-v1", {}),
+    ("maskable_ppo", "Menu-v0", {"env_kwargs": {"kind": "bits"}}),
 ]
 
 
 def trained(algo, env_id, settings):
     if algo == "shipped":
         return zoo.load_agent(zoo.find_model(env_id=env_id), deterministic=True)
+    if algo == "tree":
+        with trained("forest_ppo", env_id, settings) as teacher:
+            found = zoo.distill(
+                teacher, max_leaves=4, n_timesteps=1, n_episodes=2, seed=0, verbose=0
+            )
+        return zoo.load_agent(found.run.final_model)
     settings = QUICK[algo] | {"n_envs": 4} | settings
     config = zoo.load_config(algo, env_id, hyperparams=settings, n_timesteps=300, seed=0)
     run = zoo.train(config, zoo.TrainingOptions(verbose=0)).run
@@ -59,85 +81,155 @@ def trained(algo, env_id, settings):
 
 
 def decisions(agent):
-    """(raw observation, whether an episode begins, the agent's action) for real play."""
-    steps, starts = [], [0]
+    """(raw observation, whether an episode begins, the mask, the agent's action) for real play."""
+    steps, starts, read_masks = [], [0], MaskReader(agent.env)
 
     def note(observations, actions):
-        steps.append((agent.env.unwrapped.observations, len(steps) in starts, actions[0]))
+        action = flat(split(actions[0], parts_of(agent.env.action_space)))
+        steps.append((agent.env.unwrapped.observations, len(steps) in starts, read_masks(), action))
 
-    for _ in agent.play(8, on_decision=note, on_step=lambda _: len(steps) < 400):
+    for _ in agent.play(20, on_decision=note, on_step=lambda _: len(steps) < 400):
         starts.append(len(steps))
     return steps
 
 
+def flat(parts, dtype=float):
+    parts = parts.values() if isinstance(parts, dict) else [parts]
+    return np.concatenate([np.ravel(part).astype(dtype) for part in parts])
+
+
 def assert_same(actions, steps):
-    np.testing.assert_allclose(
-        np.reshape(actions, (len(steps), -1)),
-        np.reshape([step[2] for step in steps], (len(steps), -1)),
-        atol=2e-4,
-    )
+    np.testing.assert_allclose(actions, [step[3] for step in steps], atol=2e-4)
 
 
-@pytest.mark.parametrize(("algo", "env_id", "settings"), FORESTS + OTHERS)
+@pytest.mark.parametrize(("algo", "env_id", "settings"), FORESTS + TREES[:2] + OTHERS)
 def test_onnx_acts_as_the_agent_does(algo, env_id, settings):
     with trained(algo, env_id, settings) as agent:
         zoo.export_onnx(agent, "agent.onnx")
         steps = decisions(agent)
     assert str(ROOT).encode() not in Path("agent.onnx").read_bytes()
     session = onnxruntime.InferenceSession("agent.onnx")
-    dtypes = {"tensor(float)": "f4", "tensor(double)": "f8", "tensor(uint8)": "u1"}
+    dtypes = {"float": "f4", "double": "f8", "uint8": "u1", "int64": "i8"}
     blank = {
-        each.name: np.zeros([1, *each.shape[1:]], dtypes[each.type])
+        each.name: np.zeros([1, *each.shape[1:]], dtypes[each.type[7:-1]])
         for each in session.get_inputs()
         if each.name.startswith(("history", "weights"))
     }
     names, actions, state = [each.name for each in session.get_outputs()], [], {}
-    for raw, is_first, _ in steps:
-        inputs = (
-            {f"observation.{k}": v for k, v in raw.items()}
-            if isinstance(raw, dict)
-            else {"observation": raw}
-        )
-        if algo == "hireps":
-            inputs["episode_start"] = np.array([is_first])
-        results = dict(
-            zip(names, session.run(None, inputs | (blank if is_first else state)), strict=True)
-        )
+
+    def run(inputs):
+        results = dict(zip(names, session.run(None, inputs), strict=True))
+        return results, flat({k: x for k, x in results.items() if k.startswith("action")})
+
+    for raw, is_first, masks, _ in steps:
+        parts = {f".{k}": x for k, x in raw.items()} if isinstance(raw, dict) else {"": raw}
+        inputs = {f"observation{key}": part for key, part in parts.items()}
+        inputs |= {"episode_start": np.array([is_first])} if algo == "hireps" else {}
+        inputs |= {} if masks is None else {"action_masks": masks}
+        results, action = run(inputs | (blank if is_first else state))
         state = {name: results[f"next_{name}"] for name in blank}
-        actions.append(results["action"][0])
+        assert results["valid"]
+        actions.append(action)
     assert_same(actions, steps)
+
+    for name, value in inputs.items():
+        if value.dtype.kind == "f" or name == "action_masks":
+            bad = np.full_like(value, np.nan if value.dtype.kind == "f" else False)
+            results, action = run(inputs | blank | {name: bad})
+            assert not results["valid"]
+            assert not (action > -1e18).any()
+
+
+def test_the_traced_angle_is_numpys():
+    y, x = np.array(list(itertools.product([0.0, -0.0, 1, -1, 0.3, -7], repeat=2))).T
+    found = tracing._angle(torch.tensor(y), torch.tensor(x))
+    np.testing.assert_allclose(found, np.arctan2(y, x), atol=1e-6)
+
+
+def compiled(*sources):
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    subprocess.run(["cc", *strict, *sources, "-o", "agent.so"], check=True)
+    return ctypes.CDLL(str(Path("agent.so").resolve()))
 
 
 @pytest.mark.parametrize(
-    ("algo", "env_id", "settings"), [*FORESTS, ("greedy_forest", "CartPole-v1", {})]
+    ("algo", "env_id", "settings"),
+    [*FORESTS, *TREES, ("greedy_forest", "Menu-v0", {}), ("tree", "Mixed-v0", {})],
 )
-def test_c_acts_as_the_agent_does(algo, env_id, settings, tmp_path):
+def test_c_acts_as_the_agent_does(algo, env_id, settings):
     with trained(algo, env_id, settings) as agent:
         zoo.export_c(agent, "agent.c")
         steps = decisions(agent)
-    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-shared", "-fPIC"]
-    subprocess.run(["cc", *strict, "agent.c", "-o", "agent.so"], check=True)
-    library, source = ctypes.CDLL(str(tmp_path / "agent.so")), Path("agent.c").read_text()
-    dtype = next(
-        kind
-        for name, kind in (("char", "u1"), ("float", "f4"), ("double", "f8"))
-        if f"{name} zoo_value;" in source
-    )
+    library, source = compiled("agent.c"), Path("agent.c").read_text()
+    kinds = {"unsigned char": "u1", "float": "f4", "double": "f8", "long double": np.longdouble}
+    dtype = next(kind for name, kind in kinds.items() if f"typedef {name} zoo_value;" in source)
     actions, history = [], []
-    for raw, is_first, expected in steps:
-        flat = np.concatenate(
-            [
-                np.ravel(part).astype(dtype)
-                for part in (raw.values() if isinstance(raw, dict) else [raw])
-            ]
-        )
-        if is_first:
-            history = [0 * flat] * ((agent.recipe.frame_stack or 1) - 1)
+
+    def act(seen, masks):
         action = np.zeros(expected.size, "f8" if "double zoo_action" in source else np.long)
-        library.zoo_act(flat.ctypes, np.array(history, dtype).ctypes, action.ctypes)
-        history = [*history, flat][1:]
+        arrays = [seen, np.array(history, dtype), *([] if masks is None else [masks]), action]
+        return library.zoo_act(*(each.ctypes for each in arrays)), action
+
+    for raw, is_first, masks, expected in steps:  # noqa: B007
+        seen = flat(raw, dtype)
+        if is_first:
+            history = [0 * seen] * ((agent.recipe.frame_stack or 1) - 1)
+        status, action = act(seen, masks)
+        assert status == 0
+        history = [*history, seen][1:]
         actions.append(action)
     assert_same(actions, steps)
+
+    faults = [(seen * np.nan, masks)] * (dtype != "u1") + (
+        [] if masks is None else [(seen, masks & False)]
+    )
+    for status, action in itertools.starmap(act, faults):
+        assert (status, (action > -1e18).any()) == (1, False)
+
+
+@pytest.mark.parametrize(("algo", "env_id", "settings"), TREES)
+def test_python_acts_as_the_tree_does(algo, env_id, settings):
+    with trained(algo, env_id, settings) as agent:
+        zoo.export_python(agent, "policy.py")
+        steps, keys = decisions(agent), parts_of(agent.env.action_space)
+    assert "import" not in Path("policy.py").read_text()
+    act, space = runpy.run_path("policy.py")["act"], gymnasium.make(env_id).observation_space
+    actions, history = [], []
+    for raw, is_first, masks, _ in steps:
+        seen = (
+            assemble(space, {k: x[0] for k, x in raw.items()}) if isinstance(raw, dict) else raw[0]
+        )
+        history = [] if is_first else history
+        more = [history] * ("frame_stack" in settings) + ([] if masks is None else [masks[0]])
+        actions.append(flat(split(act(seen, *more), keys)))
+        history = [*history, seen]
+    assert_same(actions, steps)
+
+
+def test_two_agents_fit_in_one_program_whatever_their_names(cli):
+    names = "['*/ int x; /*', 'x\\\\', 'if', 'if']"
+    cli(f'train --algo forest_ppo -n 1000 -params "feature_names:{names}"')
+    cli("distill --max-leaves 4 -n 1 --n-episodes 2")
+    for algo in ("forest_ppo", "tree"):
+        assert "once compiled" in cli(f"export --algo {algo} -o {algo}.c --prefix {algo}")
+    assert compiled("forest_ppo.c", "tree.c").tree_act
+    Path("both.c").write_text('#include "forest_ppo.c"\n#include "tree.c"\n')
+    assert compiled("both.c").forest_ppo_act
+    cli("export --algo tree -o policy.py")
+    assert runpy.run_path("policy.py")["act"]([0, 0, 0.1, 1]) == 1
+
+
+@pytest.mark.parametrize(("name", "size"), [("agent.c", 12_000), ("agent.onnx", 30_000)])
+def test_a_forest_shrinks_to_fit(cli, name, size):
+    output = cli(f"export --algo forest_ppo --env CartPole-v1 -o {name} --max-bytes {size}")
+    assert "before  500.00" in output
+    assert float(output.split("after")[1].split()[0]) > 450
+    if name == "agent.c":
+        subprocess.run(["cc", "-c", name, "-o", name := "agent.o"], check=True)
+    assert Path(name).stat().st_size <= size
+    assert "zoo distill" in cli(
+        "export --algo forest_ppo --env CartPole-v1 -o a.c --max-bytes 99", 2
+    )
 
 
 def test_the_command_names_what_it_cannot_do(cli):

@@ -120,9 +120,15 @@ def test_text_in_a_table_stays_text():
 def test_tracking_with_the_real_client_offline(tmp_path):
     offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(tmp_path)}
     command = "train --algo pg_boost -n 400 --seed 7 -params n_envs:4 n_steps:20 --track -tags mine"
+    command += (
+        " --env awkward_envs:Echo-v0 --env-kwargs url:x?hunter2 fine:public --allow-text fine"
+    )
     with launch(command, env=ENVIRON | offline) as process:
         output = process.communicate(timeout=200)[0]
     assert process.returncode == 0, output
     recorded = next(tmp_path.glob("wandb/offline-run-*/*.wandb")).read_bytes()
-    for expected in (b"CartPole-v1__pg_boost__7__", b"rollout/ep_rew_mean", b"mine", b"n_steps"):
+    for expected in (b"Echo-v0__pg_boost__7__", b"rollout/ep_rew_mean", b"mine", b"public"):
         assert expected in recorded
+    assert "--allow-text url" in output
+    for path in (*tmp_path.glob("wandb/*/*.wandb"), *tmp_path.glob("wandb/*/files/*")):
+        assert b"hunter2" not in path.read_bytes()

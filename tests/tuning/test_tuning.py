@@ -11,7 +11,9 @@ from scipy import stats
 
 import zoo
 from zoo.config.files import read_yaml
+from zoo.tuning import stored
 from zoo.tuning.space import SearchSpace, find_ranges
+from zoo.tuning.trials import Trials
 from zoo.tuning.verdict import Finalist, Verdict
 
 TUNE = "train --algo pg_boost --env Cue-v0 -optimize --seed 1 -n 400 --study-name s -params n_envs:4 n_steps:20"
@@ -149,3 +151,17 @@ def test_the_verdict_is_welchs_and_says_when_a_lead_may_be_chance():
     assert "trial 4, is no better than the current settings" in str(verdict)
     broken = Verdict(current, [Finalist(2, {"depth": 3}, [99, np.nan, 99, 99])])
     assert (broken.best, broken.is_better) == (current, False)
+
+
+@pytest.mark.parametrize("method", ["_judge", "_end"])
+def test_a_trial_that_another_driver_took_over_does_not_end_the_study(cli, monkeypatch, method):
+    original = getattr(Trials, method)
+
+    def after_a_long_sleep(self, trial, *more):
+        if trial.number == 0:
+            stored.retry(self._study, self._study.trials[0])
+        return original(self, trial, *more)
+
+    monkeypatch.setattr(Trials, method, after_a_long_sleep)
+    assert "another driver took it over" in cli(f"{TUNE} --n-trials 2 {BARE}")
+    assert trials().state.tolist() == ["FAIL", "COMPLETE"]

@@ -147,7 +147,7 @@ def _best_order(costs: np.ndarray, legal: np.ndarray) -> np.ndarray:
 
 @kernel
 def _best_place(costs: np.ndarray, legal: np.ndarray, others: np.ndarray, option: int) -> int:
-    """At place p, the option is played wherever the first legal one of the others is at p or later."""
+    """At place p, the option is played where the others' first legal one is at p or later."""
     changes = np.zeros(len(others) + 1)
     for row in range(len(costs)):
         if legal[row, option]:

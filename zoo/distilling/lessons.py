@@ -45,7 +45,7 @@ class Notebook:
         self.rounds = [Lessons(*(x[:most].copy() for x in each)) for each in self.rounds]
 
     def draw(self, n_rows: int, memory: float, rng: np.random.Generator) -> Lessons:
-        """Each round counts `memory` times as much as the next, but the teacher's own always does."""
+        """Each round counts `memory` times as much as the next. The teacher's own never fades."""
         shares = memory ** np.arange(len(self.rounds))[::-1]
         shares[0] = max(shares[0], shares.mean())
         counts = rng.multinomial(n_rows, shares / shares.sum())

@@ -38,7 +38,7 @@ class Dials:
         parts = np.split(
             np.zeros(len(self)) if changes is None else changes, np.cumsum(self._sizes)
         )
-        formulas = map(_turned, self._formulas, self._roles, parts)
+        formulas = map(_turned, self._formulas, self._roles, parts[:-1], strict=True)
         return _merged(with_formulas(self._tree, formulas))
 
     def _size(self, formula: Formula, role: _Role) -> int:

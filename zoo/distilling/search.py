@@ -88,7 +88,7 @@ class Search:
         n_new = int(np.clip(n_steps / self._episode_steps / P.get("per", 5), 4, P.get("new", 10)))
         entrants, rng = list(self._favourites), self._rng
         for batch in range(2):
-            lessons = self._notebook.draw(_FITTED_ROWS, rng.choice([0.5, 0.8, 1]), rng)
+            lessons = self._notebook.draw(_FITTED_ROWS, float(rng.choice([0.5, 0.8, 1.0])), rng)
             lessons, splitter = lessons.take(rng.permutation(len(lessons.x))), None
             for _ in range((n_new + batch) // 2):
                 judge = Judge(
@@ -126,10 +126,10 @@ class Search:
             self._notebook.add(Lessons.join(notes), self._rng)
 
     def _polish(self, tree: Node, n_steps: float) -> list[Node]:
-        """Climb the score itself, by opposite changes that play the same episode (Mania et al. 2018)."""
+        """Climb the score itself: opposite changes play the same episode (Mania et al. 2018)."""
         x = self._notebook.draw(_FITTED_ROWS, 0.5, self._rng).x
         dials, stop = Dials(self._policy, tree, x), self._arena.n_steps + n_steps
-        centre, path, n_pairs = np.zeros(len(dials)), [], self._arena.width // 2
+        centre, path, n_pairs = np.zeros(len(dials)), list[np.ndarray](), self._arena.width // 2
         noise = P.get("sig", 0.5) / np.sqrt(max(len(dials), 1))
         while len(dials) and self._arena.n_steps < stop and len(path) < 100:
             directions = self._rng.standard_normal((n_pairs, len(dials)))

@@ -43,7 +43,7 @@ class Splitter:
         return self._best(rows, along, by_variance=True)[0]
 
     def steering(self, rows: np.ndarray, gains: np.ndarray) -> tuple[Formula | None, bool]:
-        """The test whose one side collects the most of `gains`, and whether that is the high one."""
+        """The test with the most of `gains` on one side, and whether that is the high one."""
         matters = np.flatnonzero(gains)[:_MOST_ROWS]
         rows, gains = rows[matters], gains[matters]
         test, _ = self._best(rows, gains, by_variance=False)
@@ -64,10 +64,9 @@ class Splitter:
         found: list[tuple[Formula | None, float]] = [best]
         if len(scores):
             first, second, weight = data.columns[column := scores.argmax()].tolist()
-            terms = ((first, second), (1.0, weight)) if weight else ((first,), (1.0,))
-            found.append(
-                (Formula(*terms, -float(data.edges[column, edges[column]])), scores[column])
-            )
+            test = Formula((first, second), (1.0, weight)) if weight else Formula((first,), (1.0,))
+            threshold = float(data.edges[column, edges[column]])
+            found.append((test._replace(constant=-threshold), scores[column]))
         for flags, codes in self._categories:
             found.append(_best_set(flags, codes[rows], values, by_variance))
         return max(found, key=lambda each: each[1])

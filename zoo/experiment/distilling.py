@@ -136,17 +136,18 @@ def distill(
         Path(log_folder).mkdir(parents=True, exist_ok=True)
         stack.enter_context(one_blas_thread())
         by_size = _search(agent, student, n_steps, n_episodes, verbose)
-        scores = [
+        aimless: Any = RandomPlay(agent.env.action_space)
+        own, top, bottom = (
             Score.of(each.play(n_episodes, seed))
-            for each in (student, agent, replace(agent, model=RandomPlay(agent.env.action_space)))
-        ]
+            for each in (student, agent, replace(agent, model=aimless))
+        )
         policy: Any = student.model.policy
         names = names_of(policy, student)
         assert names
         rules = "\n".join(RuleWriter(policy, *names).lines())
         with new_run(Path(log_folder), "tree", recipe.env_id) as run:
             found = Distilled(
-                run, student.model, rules, count_leaves(policy.tree), *scores, by_size
+                run, student.model, rules, count_leaves(policy.tree), own, top, bottom, by_size
             )
             _write_run(found, student, entry, name_of(type(agent.model)), time.time() - started)
     student.model.env = None  # it is closed

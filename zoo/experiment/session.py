@@ -141,6 +141,7 @@ class Session:
         run.write_status(state="running")
         try:
             steps_left = self.config.n_timesteps - model.num_timesteps
+            model._total_timesteps = self.config.n_timesteps  # a larger budget stretches schedules
             keeper = Checkpointer(lambda: self.save_checkpoint(run), lambda: bool(stopper.received))
             callbacks = [keeper, *self._watchers(run), *self._callbacks, stopper]
             model.learn(steps_left, callbacks, reset_num_timesteps=False, **interval)

@@ -21,7 +21,7 @@ _BYTES_PER_OPERATION = 16  # of code, for each operator or bracket in the source
 
 
 def export_c(agent: Any, path: str | Path, env: Any = None, prefix: str = "zoo") -> int:
-    """Write an agent, a model or a model file. Returns about the most that it compiles to, in bytes.
+    """Write an agent, a model or a model file. Returns about the most bytes that it compiles to.
 
     :param prefix: Begins every name in the file, so that several agents fit in one program.
     """

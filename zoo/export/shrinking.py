@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -125,7 +126,7 @@ def _states(agent: Agent, rng: np.random.Generator) -> np.ndarray:
     )
     for _ in episodes:
         pass
-    moved = [now[(now != before).any(axis=1)] for before, now in zip(seen, seen[1:], strict=False)]
+    moved = [now[(now != before).any(axis=1)] for before, now in pairwise(seen)]
     return rng.permutation(np.concatenate([seen[0], *moved]))[
         :_N_ROWS
     ]  # a finished env stands still

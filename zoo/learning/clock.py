@@ -41,7 +41,7 @@ class EpisodeClock:
         return values + own, next_values + later
 
     def fit(self, batch: Batch, errors: np.ndarray) -> np.ndarray:
-        """Take up what the age explains of the critic's errors, but not their mean. Returns the rest."""
+        """Take up what the age explains of the errors, but not their mean. Returns the rest."""
         if self.n_ends < _ENDS_TO_BELIEVE:
             return errors
         ages, size = np.minimum(batch.rows("ages"), len(self.values) - 1), len(self.values)

@@ -118,11 +118,17 @@ class ZooAlgorithm[Experience](SavedSafely, _CommonOptions):  # type: ignore[mis
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """Train for `total_timesteps` env steps, as in SB3. `log_interval` counts updates."""
+        """Train for `total_timesteps` env steps, as in SB3. `log_interval` counts updates.
+
+        Schedules run over this call, unless it goes on with one that was cut short.
+        """
         if self.env is None:
             raise ZooError("this model has no env: pass one to `load`, or call `set_env`")
         if reset_num_timesteps or self._last_obs is None:
             self._on_env_reset()
+        # Counted from 0, a notebook's later calls would all crawl along the schedules' ends.
+        is_finished = not reset_num_timesteps and self.num_timesteps >= self._total_timesteps
+        began = self.num_timesteps if is_finished else 0
         total_timesteps, callback = self._setup_learn(
             int(total_timesteps),
             callback,
@@ -136,7 +142,8 @@ class ZooAlgorithm[Experience](SavedSafely, _CommonOptions):  # type: ignore[mis
         with suppress(StoppedByCallback):
             while self.num_timesteps < total_timesteps:
                 callback.on_rollout_start()
-                self._current_progress_remaining = 1 - self.num_timesteps / total_timesteps
+                progress = (self.num_timesteps - began) / (total_timesteps - began)
+                self._current_progress_remaining = 1 - progress
                 try:
                     with self._limited_threads():
                         experience = self._collect()
@@ -172,12 +179,10 @@ class ZooAlgorithm[Experience](SavedSafely, _CommonOptions):  # type: ignore[mis
         if self.was_masked and action_masks is None:
             message = "this model learned with masks; without action_masks= it may act illegally"
             warnings.warn(message, stacklevel=2)
-        policy: Any = self.policy
-        return policy.predict(observation, state, episode_start, deterministic, action_masks)
+        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
 
     def action_probabilities(self, observation: Any, action_masks: Any = None) -> np.ndarray:
-        policy: Any = self.policy
-        return np.asarray(policy.action_probabilities(observation, action_masks))
+        return np.asarray(self.policy.action_probabilities(observation, action_masks))
 
     def predict_values(self, observation: Any, action_masks: Any = None) -> np.ndarray:
         batch, is_single = as_batch(observation, self.observation_space)

@@ -33,6 +33,10 @@ class Retention(Protocol):
 class Replay:
     """A segment is `length` steps of one env. A batch's length must be a multiple of that."""
 
+    _columns: Columns
+    _users: np.ndarray  # how many stored states have each pooled frame
+    _latest: np.ndarray  # the frames of each env's newest state
+
     def __init__(self, retention: Retention, length: int, stacking: Stacking) -> None:
         self._retention, self._length, self._stacking = retention, length, stacking
         self._forget()
@@ -105,7 +109,7 @@ class Replay:
             self._count_users(columns[name], 1)
 
     def _forget(self) -> None:
-        self._retention.counts, self._columns = self._no_counts(), dict[str, np.ndarray]()
+        self._retention.counts, self._columns = self._no_counts(), {}
         # Frame 0 is blank and never given out: it stands for the time before an episode.
         self._frames, self._users = np.zeros(0), np.zeros(0, np.int32)
         self._latest = np.zeros((0, self._stacking.n_frames), np.int64)

@@ -34,7 +34,7 @@ _LIBRARIES = ("stable-baselines3", "gymnasium", "numpy", "torch")
 _NOT_COPIED = ("env", "_vec_normalize_env", "_last_obs", "_logger", "_callback", "_masks")
 
 
-class _OnTheClassOnly(classmethod):  # type: ignore[type-arg]
+class _OnTheClassOnly(classmethod):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         def refuse(*args: Any, **kwargs: Any) -> NoReturn:
             name = type(instance).__name__
@@ -52,6 +52,7 @@ class SavedSafely(BaseAlgorithm):
     `run_info` is plain data that travels with the model: a run keeps its env recipe there.
     """
 
+    policy: Any
     options: dict[str, Any]
     run_info: dict[str, Any] | None = None
     saved_normalizer: dict[str, Any] | None = None
@@ -258,7 +259,7 @@ class SavedSafely(BaseAlgorithm):
         return b""
 
 
-SavedSafely.load = _OnTheClassOnly(vars(SavedSafely)["load"].__func__)  # type: ignore[method-assign]
+SavedSafely.load = _OnTheClassOnly(vars(SavedSafely)["load"].__func__)  # type: ignore[assignment]
 
 
 def load_model(

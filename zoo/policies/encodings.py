@@ -98,7 +98,9 @@ class Flags:
 
     @classmethod
     def of(cls, sizes: np.ndarray, starts: np.ndarray) -> Flags:
-        ranges = map(np.arange, starts.ravel().tolist(), (starts + sizes.astype(int)).flat)
+        ranges = map(
+            np.arange, starts.ravel().tolist(), (starts + sizes.astype(int)).flat, strict=True
+        )
         sources = np.arange(sizes.size).repeat(sizes.ravel().astype(np.int64))
         return cls(sizes.shape, sources, np.concatenate(list(ranges), dtype=np.int64))
 

@@ -1,5 +1,6 @@
 """A head turns a model's outputs into an action distribution, and its samples into env actions."""
 
+import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -137,7 +138,7 @@ class Head:
         return np.hstack([softmax(group, axis=1) for group in groups])
 
     def preferences(self, outputs: np.ndarray, masks: Masks = None) -> np.ndarray:
-        """Without what changes nothing: an illegal option's logit, and what a choice's all share."""
+        """Without what changes nothing: illegal options, and what a choice's logits all share."""
         outputs = np.array(outputs)
         for first, stop in pairwise(self.bounds):
             group = outputs[..., first:stop]
@@ -202,6 +203,6 @@ def _check_parts(parts: dict[Key, Any]) -> None:
         if isinstance(part, spaces.Box) and not part.is_bounded():
             raise ZooError(f"Box actions need finite bounds, and {part} has none")
         sizes = choice_sizes(part)[:MAX_OUTPUTS]
-        n_outputs += max(np.prod(part.shape, dtype=float), sizes.sum(dtype=float))
+        n_outputs += max(math.prod(part.shape or ()), sizes.sum(dtype=float))
     if not 0 < n_outputs <= MAX_OUTPUTS:
         raise ZooError(f"the action space needs {n_outputs:,.0f} outputs; 1 to {MAX_OUTPUTS} fit")

@@ -42,7 +42,7 @@ class Encoder(nn.Module):
         return self.extractor(_as_floats(observations, self.space))
 
 
-class NetworkPolicy(nn.Module, ArrayPolicy):  # type: ignore[misc]
+class NetworkPolicy(nn.Module, ArrayPolicy):
     """observation -> `encoder` -> `actor` -> `head` -> action. Critics belong to the algorithm.
 
     :param net_arch: Hidden widths, or `dict(pi=[...], vf=[...])`. After a CNN the default is none.

@@ -100,7 +100,7 @@ def _draw_lines_or_bars(axes: Any, x: np.ndarray, means: np.ndarray, palette: An
 
 
 def _means(found: Explanation, effect: Effect, outputs: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Values of the field, and at each the mean push on the outputs, over steps where they are legal."""
+    """Values of the field, and at each the mean push on the outputs, where those are legal."""
     edges = np.unique(effect.values)
     if effect.kind != "category" and len(edges) > 12:
         edges = np.unique(np.quantile(effect.values, np.linspace(0, 1, 13)[1:], method="nearest"))

@@ -27,7 +27,7 @@ class Field:
 
     @property
     def matters(self) -> bool | None:
-        return self.loss and mean_interval(self.loss.scores, _CONFIDENCE)[0] > 0
+        return None if self.loss is None else mean_interval(self.loss.scores, _CONFIDENCE)[0] > 0
 
     @property
     def verdict(self) -> str:

@@ -93,5 +93,5 @@ def benchmark_rows(
             "mean": float(np.mean(scores)),
             "std": float(np.std(scores)),
             "episodes": len(scores),
-            "note": "; ".join(filter(None, notes)) or None,
+            "note": "; ".join(note for note in notes if note) or None,
         }

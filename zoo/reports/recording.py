@@ -33,7 +33,8 @@ class Recording:
 def record(agent: Agent, seed: int, max_steps: int, with_pictures: bool = True) -> Recording:
     """Whole episodes until they make 1,000 steps, unless `max_steps` cuts that short."""
     policy: Any = agent.model.policy
-    seen, legal, played, ends, scores, pictures = [], [], [], [], [], list[bytes]()
+    seen, ends, pictures = list[np.ndarray](), list[int](), list[bytes]()
+    legal, played, scores = [], [], []
     read_masks, draws = (
         MaskReader(agent.env),
         with_pictures and agent.env.render_mode == "rgb_array",

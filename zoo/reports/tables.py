@@ -25,7 +25,9 @@ def markdown_table(rows: Rows) -> str:
     lines = [list(map(_markdown_cell, line)) for line in (rows[0], *(row.values() for row in rows))]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+    return "".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |\n" for line in lines
+    )
 
 
 def markdown_text(text: str) -> str:

@@ -60,7 +60,7 @@ class LinearFitter:
         inside = np.where(is_new, ends, ends.clip(*self.limits))
         self.seen = _widest(inside, np.where(is_new | ~self.seen.any(axis=0), inside, self.seen))
         with np.errstate(over="ignore"):
-            wanted = self.seen + np.ptp(self.seen, axis=0) * np.float32([[-1], [1]])
+            wanted = self.seen + np.ptp(self.seen, axis=0) * np.array([[-1], [1]], np.float32)
         widened = np.where(inside == ends, _widest(self.limits, wanted), self.limits)
         self.limits = np.where(is_new, wanted, widened)
         return x if (inside == ends).all() else x.clip(*self.limits)

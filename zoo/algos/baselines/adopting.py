@@ -93,10 +93,9 @@ class _StockFile(SavedSafely):
         ):
             if np.any(getattr(space, "start", 0)):  # SB3 would silently count from 0
                 raise ZooError(f"{type(self).__name__} does not support {space}: start must be 0")
-            if not isinstance(space, spaces.Box) and len(space.shape or ()) > 1:
-                if isinstance(space, spaces.MultiDiscrete) or space is self.action_space:
-                    name = type(self).__name__
-                    raise ZooError(f"{name} does not support {space}: it must have one axis")
+            is_bits = isinstance(space, spaces.MultiBinary) and space is self.action_space
+            if (is_bits or isinstance(space, spaces.MultiDiscrete)) and len(space.shape or ()) > 1:
+                raise ZooError(f"{type(self).__name__} does not support {space}: it must be flat")
         if getattr(self, "target_entropy", None) == "auto":  # SAC would ask an env, if it had one
             self.target_entropy = -float(np.prod(self.action_space.shape or ()))
         super()._setup_model()  # type: ignore[safe-super]

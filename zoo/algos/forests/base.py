@@ -34,16 +34,17 @@ _BYTES_PER_FEATURE = 8  # the floats, their bins, and the copies that an update 
 _BYTES_PER_OUTPUT = 48
 
 
-class _Fixed(BatchAlgorithm):
-    """The values that hold where a forest algorithm has no such option."""
+class _ForestBase(BatchAlgorithm):
+    """What is no option, and the values that hold where an algorithm has no such option."""
 
+    policy: ForestPolicy  # type: ignore[assignment]  # no BasePolicy
     n_bins: int = 32
     max_trees: int = 4096
     log_std_init: float | None = None
 
 
 @with_options
-class ForestAlgorithm(_Fixed):
+class ForestAlgorithm(_ForestBase):
     """An algorithm whose policy is a forest."""
 
     # The policy adapts to the observation space, so all of SB3's names mean the same.

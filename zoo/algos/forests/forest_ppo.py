@@ -28,8 +28,16 @@ _MAX_LINEAR_FEATURES = 512  # the linear part's cost grows with their square
 _SCALE_MEMORY = 0.97
 
 
+class _InPlay(BoostingAlgorithm):
+    """What ForestPPO holds of the episodes in progress."""
+
+    recent: Batch | None
+    _noise: np.ndarray | None
+    _ages: np.ndarray
+
+
 @with_options
-class ForestPPO(BoostingAlgorithm):
+class ForestPPO(_InPlay):
     """Each batch adds trees fitted to the gradient of PPO's clipped objective (docs/forests.md)."""
 
     instead_of: ClassVar[dict[str, str]] = BoostingAlgorithm.instead_of | {
@@ -257,8 +265,7 @@ class ForestPPO(BoostingAlgorithm):
         return noise
 
     def _on_env_reset(self) -> None:
-        self.recent: Batch | None = None
-        self._noise: np.ndarray | None = None
+        self.recent = self._noise = None
         self._ages = np.zeros(self.n_envs, np.int64)
 
     def memory_needed(self, total_timesteps: int, n_kept: int = 1, new_trees: int = 1) -> float:

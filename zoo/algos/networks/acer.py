@@ -70,7 +70,7 @@ class ACER(NetworkAlgorithm):
 
     action_spaces = (spaces.Discrete, spaces.Box)
 
-    learning_rate: LearningRate = 7e-4
+    learning_rate: LearningRate = 7e-4  # type: ignore[assignment]
     n_steps: Annotated[Count, "The length of a segment. A batch has one segment per env."] = 20
     gamma: Gamma = 0.99
     buffer_size: BufferSize = 50_000

@@ -34,6 +34,7 @@ class NetworkAlgorithm(BatchAlgorithm):
         "CnnPolicy": CnnNetworkPolicy,
     }
     action_spaces: ClassVar[tuple[Any, ...]] = PLAIN_SPACES
+    policy: NetworkPolicy  # type: ignore[assignment]  # no BasePolicy
     max_grad_norm: float
     buffer_size: int = 0
     learning_starts: int = 0

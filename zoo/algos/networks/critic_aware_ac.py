@@ -51,7 +51,7 @@ class CriticAwareAC(NetworkAlgorithm):
         actor:  (1 - p) mean w u (-d log pi(a|s) - ent_coef H) + p mean KL(pi_old || pi)
     """
 
-    learning_rate: LearningRate = 1e-3
+    learning_rate: LearningRate = 1e-3  # type: ignore[assignment]
     lr_decay: Annotated[
         NonNegative, "After i iterations the learning rate is divided by `1 + i * lr_decay`."
     ] = 0.0

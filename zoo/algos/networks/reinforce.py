@@ -21,7 +21,7 @@ class REINFORCE(NetworkAlgorithm):
     What it plays while waiting for the others is not used, and every env starts afresh.
     """
 
-    learning_rate: LearningRate = 2e-3
+    learning_rate: LearningRate = 2e-3  # type: ignore[assignment]
     n_episodes: Annotated[
         Count, "Episodes in a batch, rounded up to a multiple of the number of envs."
     ] = 8

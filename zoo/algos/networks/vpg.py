@@ -20,7 +20,7 @@ class VPG(NetworkAlgorithm):
     with the critic's value.
     """
 
-    learning_rate: LearningRate = 2e-3
+    learning_rate: LearningRate = 2e-3  # type: ignore[assignment]
     critic_learning_rate: Annotated[Scheduled, "Of the critic's optimiser."] = 1e-3
     n_steps: BatchSteps = None
     gamma: Gamma = 0.99

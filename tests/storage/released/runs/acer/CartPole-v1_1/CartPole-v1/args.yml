@@ -1,0 +1,3 @@
+algo: acer
+env: CartPole-v1
+seed: 1

@@ -1,0 +1,3 @@
+algo: critic_aware_ac
+env: CartPole-v1
+seed: 1

@@ -1,0 +1,3 @@
+algo: forest_ppo
+env: CartPole-v1
+seed: 1
