@@ -31,7 +31,7 @@ def test_models_and_policies_pickle_and_copy(algo):
 
 @pytest.mark.parametrize("algo", ["forest_ppo", "acer", "critic_aware_ac", "vpg", "ppo", "dqn"])
 def test_values_and_probabilities(algo):
-    model = build(algo, "Cue-v0").learn(3000)
+    model = build(algo, "Cue-v0").learn(12_000 if algo == "vpg" else 3000)
     cues = np.eye(2, dtype=np.float32)
     np.testing.assert_allclose(model.action_probabilities(cues), np.eye(2), atol=0.2)
     np.testing.assert_allclose(model.predict_values(cues), 1, atol=0.3)

@@ -146,7 +146,7 @@ def test_a_nan_stops_the_run_and_keeps_the_model(cli):
         ("train --env Offset-v0", "start must be 0"),
         ("train --eval-env-kwargs gravty:3", "gravty"),
         ("train --env Pendulum-v1 --algo greedy_clone", "does not support Box"),
-        ("train --env Unbounded-v0 --algo forest_ppo", "finite bounds"),
+        ("train --env Unbounded-v0 --algo forest_ppo", "finite lower and upper bound"),
         ("train --env Worded-v0", "unsupported observation space Text"),
         ("train --gym-packages nowhere", "cannot import 'nowhere'"),
         ("train --device abacus", "abacus"),

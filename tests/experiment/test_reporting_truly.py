@@ -21,7 +21,7 @@ ECHO = Path("logs/forest_ppo/Echo-v0_1")
 
 
 def test_tiny_rewards_are_recorded_and_shown(cli):
-    assert "e-09 +/-" in cli(f"{TRAIN} --env Echo-v0 --env-kwargs wage:1e-9")
+    assert "reward=1e-08 " in cli(f"{TRAIN} --env Echo-v0 --env-kwargs wage:1e-9")
     assert 0 < load_results(ECHO).r.mean() < 1e-8
     assert 0 < np.load(ECHO / "evaluations.npz")["results"].mean() <= 1.01e-8
     assert "Mean reward: 0.00 " not in cli("enjoy -n 1 --env-kwargs wage:1e-4")

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import runpy
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -207,8 +208,8 @@ def test_python_acts_as_the_tree_does(algo, env_id, settings):
 
 
 def test_two_agents_fit_in_one_program_whatever_their_names(cli):
-    names = "['*/ int x; /*', 'x\\\\', 'if', 'if']"
-    cli(f'train --algo forest_ppo -n 1000 -params "feature_names:{names}"')
+    names = ["*/ int x; /*", "x\\", "if", "if"]
+    cli(f"train --algo forest_ppo -n 1000 -params {shlex.quote(f'feature_names:{names}')}")
     cli("distill --max-leaves 4 -n 1 --n-episodes 2")
     for algo in ("forest_ppo", "tree"):
         assert "once compiled" in cli(f"export --algo {algo} -o {algo}.c --prefix {algo}")

@@ -33,7 +33,7 @@ def test_a_run_resumes_with_all_of_its_stored_steps(algo, rng, capsys):
 
     def on_step(local, _):
         model = local["self"]
-        for _ in range(200 * (algo != "forest_ppo" and not stored)):
+        for _ in range(800 * (algo != "forest_ppo" and not stored)):
             batch = model.replay_buffer.sample(8, rng)
             seen, after = map(rows, batch.with_successors(batch.every_state()))
             stored.append(

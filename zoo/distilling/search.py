@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from zoo.display import score_text
 from zoo.distilling.arena import Arena
@@ -23,9 +24,7 @@ from zoo.trees.rules import Node, count_leaves
 
 P = json.loads(os.environ.get("ZP", "{}"))
 FIRST_SEED = 3_500_000_000  # apart from those of training, of evaluation and of reported scores
-_N_ROUNDS = P.get("rounds", 10)
-_IMITATING_SHARE, _POLISHING_SHARE = P.get("imit", 0.45), P.get("pol", 0.4)
-_FITTED_ROWS = P.get("rows", 12_000)
+_FITTED_ROWS = 12_000
 _NOTED_ROWS = 12_000
 _N_FAVOURITES = 3
 
@@ -33,7 +32,11 @@ _N_FAVOURITES = 3
 @dataclass(eq=False)
 class Candidate:
     tree: Node
-    scores: list[float] = field(default_factory=list)
+    scores: dict[int, float] = field(default_factory=dict)  # by seed
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean([*self.scores.values()]))
 
 
 class Search:
@@ -54,12 +57,14 @@ class Search:
 
     def best_tree(self, n_leaves: int, n_steps: int) -> Node:
         arena, began = self._arena, self._arena.n_steps
+        _N_ROUNDS = P.get("rounds", 14)
+        _IMITATING_SHARE, _POLISHING_SHARE = P.get("imit", 0.8), P.get("pol", 0.0)
         self._favourites = [x for x in self._favourites if count_leaves(x.tree) <= n_leaves]
         for done in range(1, _N_ROUNDS + 1):
             steps = began + _IMITATING_SHARE * n_steps * done / _N_ROUNDS - arena.n_steps
             self._imitate(n_leaves, max(steps, 0))
             if self.on_progress and done % 2 == 0:
-                score = score_text(float(np.mean(self._favourites[0].scores)))
+                score = score_text(self._favourites[0].mean)
                 self.on_progress(
                     f"Up to {n_leaves} leaves, round {done} of {_N_ROUNDS}: {score} so far"
                 )
@@ -68,19 +73,19 @@ class Search:
                     done,
                     arena.n_steps,
                     [
-                        (round(np.mean(x.scores), 1), len(x.scores), count_leaves(x.tree))
+                        (round(x.mean, 1), len(x.scores), count_leaves(x.tree))
                         for x in self._favourites
                     ],
                     flush=True,
                 )
         polished = self._polish(self._favourites[0].tree, _POLISHING_SHARE * n_steps)
-        entrants = [*map(Candidate, polished), *self._favourites[:2]]
+        entrants = [*map(Candidate, polished), *self._favourites]
         self._race(entrants, began + n_steps - arena.n_steps)
         if P.get("v"):
             print(
                 "final",
                 arena.n_steps,
-                [(round(np.mean(x.scores), 1), len(x.scores)) for x in entrants],
+                [(round(x.mean, 1), len(x.scores)) for x in entrants],
             )
         return self._favourites[0].tree
 
@@ -88,7 +93,7 @@ class Search:
         n_new = int(np.clip(n_steps / self._episode_steps / P.get("per", 5), 4, P.get("new", 10)))
         entrants, rng = list(self._favourites), self._rng
         for batch in range(2):
-            lessons = self._notebook.draw(_FITTED_ROWS, float(rng.choice([0.5, 0.8, 1.0])), rng)
+            lessons = self._notebook.draw(P.get("rows", _FITTED_ROWS), float(rng.choice([0.5, 0.8, 1.0])), rng)
             lessons, splitter = lessons.take(rng.permutation(len(lessons.x))), None
             for _ in range((n_new + batch) // 2):
                 judge = Judge(
@@ -117,11 +122,12 @@ class Search:
             for candidate, scores in zip(
                 field, played.scores.reshape(n_episodes, -1).T, strict=True
             ):
-                candidate.scores += scores.tolist()
+                candidate.scores.update(zip(seeds, scores.tolist(), strict=True))
             notes += [played.lessons] if played.lessons else []
             self._episode_steps += (played.lengths.mean() - self._episode_steps) / 2
             field = _ranked(field, caution=0)[: max(_N_FAVOURITES, len(field) // 3)]
-        self._favourites = _ranked(entrants, caution=P.get("caut", 1))[:_N_FAVOURITES]
+        finalists = list(dict.fromkeys([*field, *self._favourites]))
+        self._favourites = _ranked(finalists, caution=P.get("caut", 1))[:_N_FAVOURITES]
         if notes:
             self._notebook.add(Lessons.join(notes), self._rng)
 
@@ -156,15 +162,25 @@ class Search:
 
 
 def _ranked(candidates: list[Candidate], caution: float) -> list[Candidate]:
-    """Best first: by the mean score, less `caution` times the error that so few episodes leave."""
-    best = sorted(candidates, key=lambda each: -np.mean(each.scores))[:_N_FAVOURITES]
-    spread = np.concatenate([each.scores for each in best]).std()
+    """Best first: by skill, less `caution` times the error that so few episodes leave.
 
-    def merit(each: Candidate) -> tuple[float, int]:
-        doubt = caution * spread / np.sqrt(len(each.scores))
-        return float(np.mean(each.scores) - doubt), len(each.scores)
-
-    return sorted(candidates, key=merit, reverse=True)
+    They have played different seeds, so a score is taken as a tree's skill plus a seed's luck.
+    """
+    table = pd.DataFrame([each.scores for each in candidates]).to_numpy()
+    counts, players = (np.isfinite(table).sum(axis=axis) for axis in (1, 0))
+    skills = np.nanmean(table, axis=1)
+    common = table[:, players == len(table)]
+    common = common - common.mean(axis=1, keepdims=True)
+    total = np.nanvar(table - skills[:, None]) + 1e-300
+    shared = 0.0
+    if len(table) > 1 and common.shape[1] > 1:
+        shared = 1 - common.var(axis=0, ddof=1).mean() / total
+    shared = np.clip(shared, 0.01, 0.99)  # of the variance: what comes with the seed
+    for _ in range(50):
+        luck = np.nansum(table - skills[:, None], axis=0) / (players + 1 / shared - 1)
+        skills = np.nanmean(table - luck, axis=1)
+    merits = skills - caution * np.sqrt((1 - shared) * total / counts)
+    return [candidates[index] for index in np.lexsort((-counts, -merits))]
 
 
 def _favourite_pairs(arena: Arena) -> np.ndarray:

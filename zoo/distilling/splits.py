@@ -111,7 +111,8 @@ class Splitter:
             for (first, second), ratio in product(combinations(numeric, 2), _RATIOS)
         ]
         whole = combinations(numeric[self._is_whole[numeric]], 2)
-        return np.array([*pairs, *((first, second, -1) for first, second in whole)], COLUMN)
+        pairs += [(first, second, -1) for first, second in whole]
+        return np.concatenate([hints[: _MOST_PAIRS // 4], np.array(pairs, COLUMN)])
 
 
 def _best_set(

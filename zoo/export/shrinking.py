@@ -24,6 +24,7 @@ _N_ROWS = 20_000
 _N_PAIRS = 64
 _DEPTHS = (3, 4, 6)
 _MOST_TREES = 1024
+_OBJECT_HEADERS = 2048  # so that the object file fits too, with its symbols
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def shrink(
 def _measure(interface: Interface, format: str) -> Callable[[Forest], int]:
     def size_of(forest: Forest) -> int:
         given = replace(interface, model=_with_forest(interface.model, forest))
-        return CFile(given).compiled_bytes if format == "c" else len(onnx_bytes(given))
+        if format == "c":
+            return CFile(given).compiled_bytes + _OBJECT_HEADERS
+        return len(onnx_bytes(given))
 
     return size_of
 

@@ -23,6 +23,7 @@ from zoo.envs.recipe import Normalization
 from zoo.errors import ZooError
 from zoo.learning.load_checks import check_tensors, no_larger_than
 from zoo.learning.migrations import upgraded_memory, upgraded_model
+from zoo.spaces import parts_of
 from zoo.storage.model_file import Location, read_model_file, reading, write_model_file
 from zoo.storage.stock_files import is_stock_file
 from zoo.storage.values import decode, encode, encode_schedule
@@ -227,21 +228,22 @@ class SavedSafely(BaseAlgorithm):
     def _attach(self, env: GymEnv) -> None:
         vec_env: VecEnv = self._wrap_env(usable_env(env), self.verbose)
         if self.saved_normalizer:
+            options = Normalization(**self.saved_normalizer["options"])
             if not unwrap_vec_normalize(vec_env):
                 inner = vec_env.venv if isinstance(vec_env, VecTransposeImage) else vec_env
-                options = Normalization(**self.saved_normalizer["options"])
                 vec_env = self._wrap_env(normalize(inner, options, training=True))
-                if (
-                    options.norm_obs
-                    and vec_env.observation_space.shape == self.observation_space.shape
-                ):
-                    vec_env.observation_space = self.observation_space
-            if normalizer := unwrap_vec_normalize(vec_env):
-                restore_normalizer(normalizer, self.saved_normalizer)
+            given, own = (
+                {key: part.shape for key, part in parts_of(each.observation_space).items()}
+                for each in (vec_env, self)
+            )
+            if options.norm_obs and given == own:  # ours declares its clip, and SB3's does not
+                vec_env.observation_space = self.observation_space
         try:
             check_for_correct_spaces(vec_env, self.observation_space, self.action_space)
         except ValueError as error:
             raise ZooError(f"it was trained on another env. {error}") from error
+        if self.saved_normalizer and (normalizer := unwrap_vec_normalize(vec_env)):
+            restore_normalizer(normalizer, self.saved_normalizer)
         self.n_envs = vec_env.num_envs
         self.set_env(vec_env)
 

@@ -48,8 +48,7 @@ class RuleWriter:
             yield from self.leaf(node)
             return
         while isinstance(node, Branch):
-            # With the leaf first, the other side goes on at the same depth.
-            is_high = isinstance(node.high, Leaf) or isinstance(node.low, Branch)
+            is_high = self._begins_high(node)
             yield form.format(self.condition(node.test, is_high))
             yield from (_INDENT + line for line in self.lines(node.high if is_high else node.low))
             node, form = node.low if is_high else node.high, self.next_test
@@ -57,6 +56,13 @@ class RuleWriter:
         yield from (_INDENT + line for line in self.leaf(node))
         if self.closing:
             yield self.closing
+
+    def _begins_high(self, branch: Branch) -> bool:
+        """With a leaf first, the other side goes on at the same depth. Else avoid `not in`."""
+        if type(branch.low) is not type(branch.high):
+            return isinstance(branch.high, Leaf)
+        category = self.category_of(branch.test)
+        return category is None or 2 * len(branch.test.features) <= len(category[0])
 
     def condition(self, test: Formula, is_high: bool = True) -> str:
         if (category := self.category_of(test)) is None:
