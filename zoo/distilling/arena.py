@@ -1,6 +1,8 @@
 """Playing many trees side by side, while the teacher says what it would have done."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,18 +10,32 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 
 from zoo.distilling.lessons import Lessons, gaps_of
+from zoo.envs.atari import LIFE_LOST
 from zoo.envs.masks import MaskReader
 from zoo.policies.array_policy import as_batch
 from zoo.policies.tree_policy import TreePolicy
 from zoo.trees.rules import FlatTrees, Node
 
 type Entry = tuple[int, int]  # a tree's index, and a seed
+_STEPS_TO_A_SETBACK = 24
+_MOST_SETBACKS = 48  # that one wave keeps
+_RARE = 0.01
 
 
 class Round(NamedTuple):
     scores: np.ndarray
     lengths: np.ndarray
-    lessons: Lessons | None
+    lessons: list[Lessons]
+    setbacks: list[Lessons]  # the states just before something went wrong
+
+
+class _Moment(NamedTuple):
+    seen: Any
+    x: np.ndarray
+    masks: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> _Moment:
+        return _mapped(lambda column: column[rows], self)
 
 
 class Arena:
@@ -40,6 +56,7 @@ class Arena:
         self.n_steps, self.longest = 0, np.inf  # played so far, and where an episode is cut
         self._env, self._is_greedy, self._on_steps = env, is_greedy, on_steps
         self._masks, self._view = MaskReader(env), _StudentView(env, student)
+        self._has_state, self._low_reward = True, -np.inf  # until the teacher has played
 
     def play(
         self,
@@ -52,13 +69,15 @@ class Arena:
 
         :param noted_share: Of the steps, for lessons.
         """
-        flat, notes = FlatTrees.of(trees) if trees else None, list[Lessons]()
+        flat = FlatTrees.of(trees) if trees else None
         waves = [
-            self._wave(flat, np.array(entries[first : first + self.width]), rng, noted_share, notes)
+            self._wave(flat, np.array(entries[first : first + self.width]), rng, noted_share)
             for first in range(0, len(entries), self.width)
         ]
-        scores, lengths = map(np.concatenate, zip(*waves, strict=True))
-        return Round(scores, lengths, Lessons.join(notes) if notes else None)
+        scores, lengths, lessons, setbacks = zip(*waves, strict=True)
+        return Round(
+            np.concatenate(scores), np.concatenate(lengths), [*chain(*lessons)], [*chain(*setbacks)]
+        )
 
     def _wave(
         self,
@@ -66,58 +85,86 @@ class Arena:
         entries: np.ndarray,
         rng: np.random.Generator,
         noted_share: float,
-        notes: list[Lessons],
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Round:
         env, head, batched = self._env, self.student.head, self._env.unwrapped
         tree_of_env, seeds = np.resize(entries, (self.width, 2)).T
         scores, lengths = np.zeros(self.width), np.zeros(self.width, int)
         is_playing, dones = np.arange(self.width) < len(entries), np.ones(self.width, bool)
+        lessons, setbacks, paid = list[Lessons](), list[_Moment](), list[np.ndarray]()
+        recent, n_setbacks = deque[_Moment](maxlen=_STEPS_TO_A_SETBACK), 0
         batched._seeds = seeds.tolist()  # `VecEnv.seed` would give each env another seed
         seen, state, step = env.reset(), None, 0
         with batched.parking(~is_playing):  # type: ignore[attr-defined]
             while is_playing.any() and step < self.longest:
-                x, masks = self._view.features(seen, dones, step), self._masks()
-                legal = (
-                    {"action_masks": masks}
-                    if self.teacher.takes_masks and masks is not None
-                    else {}
-                )
+                now = _Moment(seen, self._view.features(seen, dones, step), self._masks())
                 if flat is None:
-                    actions, state = self.teacher.predict(
-                        seen, state, dones, self._is_greedy, **legal
-                    )
+                    actions, state = self._predict(now, state, dones, self._is_greedy)
                 else:
-                    outputs = flat.predict(x, head.n_outputs, tree_of_env)[0]
-                    actions = head.actions(self.student.for_the_head(outputs), None, masks)
+                    outputs = flat.predict(now.x, head.n_outputs, tree_of_env)[0]
+                    actions = head.actions(self.student.for_the_head(outputs), None, now.masks)
                 if noted_share and (not step or rng.random() < noted_share):
-                    lessons, state = self._ask(seen, x, masks, legal, state, dones)
-                    notes.append(lessons.take(is_playing))
+                    if self._has_state:
+                        lesson, state = self._ask(now, state, dones)
+                        lessons.append(lesson.take(is_playing))
+                    else:
+                        lessons.append(self._ask(now.take(is_playing))[0])
+                recent.append(_mapped(np.copy, now))
                 seen, rewards, dones, infos = env.step(actions)
-                scores += rewards * is_playing
-                lengths += is_playing
+                scores, lengths, step = scores + rewards * is_playing, lengths + is_playing, step + 1
                 self._on_steps(int(is_playing.sum()))
-                step += 1
+                if flat is None:
+                    paid.append(rewards[is_playing])
+                    self._has_state = state is not None
+                elif noted_share and not self._has_state and n_setbacks < _MOST_SETBACKS:
+                    hurt = np.flatnonzero(is_playing & self._is_setback(rewards, dones, infos))
+                    setbacks += [each.take(hurt) for each in recent] if len(hurt) else []
+                    n_setbacks += len(hurt)
                 for index in np.flatnonzero(dones & is_playing):
                     if "episode" in infos[index]:
                         scores[index], is_playing[index] = infos[index]["episode"]["r"], False
         self.n_steps += int(lengths.sum())
-        return scores[: len(entries)], lengths[: len(entries)]
+        if paid:
+            self._low_reward = float(np.quantile(np.concatenate(paid), _RARE))
+        asked = [self._ask(_mapped(_joined, *setbacks))[0]] if setbacks else []
+        return Round(scores[: len(entries)], lengths[: len(entries)], lessons, asked)
 
-    def _ask(
-        self, seen: Any, x: np.ndarray, masks: Any, legal: Any, state: Any, dones: np.ndarray
-    ) -> tuple[Lessons, Any]:
-        head, teacher = self.student.head, self.teacher
-        is_greedy = getattr(teacher.policy, "always_greedy", False)  # it may have a state, too
-        chances, numbers = np.zeros((len(x), head.n_logits)), np.zeros((len(x), 0))
+    def _is_setback(self, rewards: np.ndarray, dones: np.ndarray, infos: Any) -> np.ndarray:
+        """A reward that is rare for the teacher, a lost life, or an end before the time limit."""
+        is_hurt = (rewards < self._low_reward) | [LIFE_LOST in info for info in infos]
+        for index in np.flatnonzero(dones):
+            is_hurt[index] |= not infos[index].get("TimeLimit.truncated")
+        return np.asarray(is_hurt)
+
+    def _predict(self, now: _Moment, state: Any, starts: Any, is_greedy: bool) -> tuple[Any, Any]:
+        legal = {} if now.masks is None else {"action_masks": now.masks}
+        return self.teacher.predict(now.seen, state, starts, is_greedy, **legal)  # type: ignore[no-any-return]
+
+    def _ask(self, now: _Moment, state: Any = None, starts: Any = None) -> tuple[Lessons, Any]:
+        head, n_rows = self.student.head, len(now.x)
+        is_greedy = getattr(self.teacher.policy, "always_greedy", False)
+        chances, numbers = np.zeros((n_rows, head.n_logits)), np.zeros((n_rows, 0))
         if head.n_means or is_greedy:
-            actions, state = teacher.predict(seen, state, dones, True, **legal)
+            actions, state = self._predict(now, state, starts, is_greedy=True)
             choices, numbers = np.hsplit(head.from_env(actions), [head.n_choices])
             np.put_along_axis(chances, choices.astype(int) + head.bounds[:-1], 1, axis=1)
         if head.n_logits and not is_greedy:
-            chances = teacher.action_probabilities(seen, masks)
+            chances = self.teacher.action_probabilities(now.seen, now.masks)
         gaps = gaps_of(chances, head.bounds)
-        is_legal = np.ones(gaps.shape, bool) if masks is None else masks
-        return Lessons(x, gaps, is_legal, numbers), state
+        is_legal = np.ones(gaps.shape, bool) if now.masks is None else now.masks
+        return Lessons(now.x, gaps, is_legal, numbers), state
+
+
+def _mapped(function: Callable[..., np.ndarray], *moments: _Moment) -> _Moment:
+    def apply(*columns: Any) -> Any:
+        if isinstance(columns[0], dict):
+            return {key: function(*(each[key] for each in columns)) for key in columns[0]}
+        return None if columns[0] is None else function(*columns)
+
+    return _Moment(*map(apply, *moments))
+
+
+def _joined(*columns: np.ndarray) -> np.ndarray:
+    return np.concatenate(columns)
 
 
 class _StudentView:

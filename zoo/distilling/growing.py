@@ -13,7 +13,7 @@ from zoo.policies.tree_policy import TreePolicy
 from zoo.trees.rules import Branch, Leaf, Node, count_leaves, nodes_of
 
 _FEWEST_ROWS = 12
-_SAMPLED_ROWS = 4000
+_OFFERED_ROWS, _STEERED_ROWS = 1200, 6000
 
 
 class _Offer(NamedTuple):
@@ -44,7 +44,7 @@ class Grower:
         """
         if isinstance(node, Leaf):
             return self.judge.fit(rows)
-        node = self._steered(node, rows[: 2 * _SAMPLED_ROWS])
+        node = self._steered(node, rows[:_STEERED_ROWS])
         low, high = self._sides(node, rows)
         if min(len(low), len(high)) < _FEWEST_ROWS:
             return self.refit(node.low if len(low) > len(high) else node.high, rows)
@@ -76,7 +76,7 @@ class Grower:
 
     def _offer(self, leaf: Leaf, every_row: np.ndarray) -> _Offer:
         """The best split of a leaf: a first guess, and then its test and its leaves in turn."""
-        rows, best = every_row[:_SAMPLED_ROWS], _Offer(0, None)
+        rows, best = every_row[:_OFFERED_ROWS], _Offer(0, None)
         wishes, before = self.judge.wishes(leaf, rows), self.judge.losses(leaf, rows).mean()
         guesses = [wishes]
         if self.judge.policy.head.n_means:  # a formula may need another slope, and not an offset
@@ -89,7 +89,7 @@ class Grower:
             if (test := self.splitter.parting(rows, guess)) is None:
                 continue
             branch = Branch(test, leaf, leaf)
-            for turn in range(3):
+            for turn in range(3 if self.judge.policy.head.n_means else 2):
                 branch = self._steered(branch, rows) if turn else branch
                 if min(map(len, sides := self._sides(branch, rows))) < _FEWEST_ROWS:
                     break

@@ -46,16 +46,12 @@ class Judge:
         return Leaf((*outputs, *(self._formulas(rows) if self._head.n_means else ())))
 
     def losses(self, tree: Node, rows: np.ndarray) -> np.ndarray:
-        head = self._head
-        outputs = self.policy.for_the_head(
-            FlatTrees.of([tree]).predict(self.x, head.n_outputs, rows=rows)[0]
-        )
-        losses = ((head.means(outputs).clip(-1, 1) - self._numbers[rows]) ** 2).sum(axis=1)
-        if head.n_logits:
-            masks = self._legal[rows] if self.policy.ranks_actions else None
-            chosen = head.sample(outputs, None, masks)[:, : head.n_choices].astype(int)
-            losses += self._costs[rows[:, None], chosen + head.bounds[:-1]].sum(axis=1)
-        return np.asarray(losses)
+        head, losses = self._head, np.zeros(len(rows))
+        outputs = FlatTrees.of([tree]).predict(self.x, head.n_outputs, rows=rows)[0]
+        _add_costs(losses, outputs, self._costs, self._legal, rows, head.bounds)
+        if head.n_means:
+            losses += (self._errors(outputs, rows) ** 2).sum(axis=1)
+        return losses
 
     def wishes(self, leaf: Leaf, rows: np.ndarray) -> np.ndarray:
         """How each row would have the leaf differ. A good split parts rows whose wishes differ."""
@@ -64,10 +60,11 @@ class Judge:
         if not self._head.n_means:
             return np.asarray(legal * (costs - usual))
         outputs = FlatTrees.of([leaf]).predict(self.x, self._head.n_outputs, rows=rows)[0]
-        errors = self._numbers[rows] - self._head.means(self.policy.for_the_head(outputs)).clip(
-            -1, 1
-        )
-        return np.hstack([legal * (costs - usual), errors])
+        return np.hstack([legal * (costs - usual), self._errors(outputs, rows)])
+
+    def _errors(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        means = self._head.means(self.policy.for_the_head(outputs))
+        return np.asarray(self._numbers[rows] - means.clip(-1, 1))
 
     def _choose_inputs(self) -> None:
         inputs = self.policy.features.numeric
@@ -107,6 +104,25 @@ class Judge:
 
 
 @kernel
+def _add_costs(
+    losses: np.ndarray,
+    outputs: np.ndarray,
+    costs: np.ndarray,
+    legal: np.ndarray,
+    rows: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
+    """Of each choice's highest legal option."""
+    for index, row in enumerate(rows):
+        for choice in range(len(bounds) - 1):
+            best, highest = bounds[choice], -np.inf
+            for option in range(bounds[choice], bounds[choice + 1]):
+                if legal[row, option] and outputs[index, option] > highest:
+                    best, highest = option, outputs[index, option]
+            losses[index] += costs[row, best]
+
+
+@kernel
 def _pick_terms(
     gram: np.ndarray, moments: np.ndarray, least_gains: np.ndarray, max_terms: int
 ) -> np.ndarray:
@@ -138,11 +154,17 @@ def _pick_terms(
 def _best_order(costs: np.ndarray, legal: np.ndarray) -> np.ndarray:
     """The order in which playing the first legal option costs least, by moving one at a time."""
     order = np.argsort(((costs * legal).sum(axis=0) + 1) / (legal.sum(axis=0) + 1), kind="stable")
-    for option in order[:_MOST_REORDERED].tolist() * 2:
-        others = order[order != option]
-        place = _best_place(costs, legal, others, option)
-        order = np.concatenate([others[:place], [option], others[place:]])
+    _reorder(order, costs, legal)
     return order
+
+
+@kernel
+def _reorder(order: np.ndarray, costs: np.ndarray, legal: np.ndarray) -> None:
+    for _ in range(2):
+        for option in order[:_MOST_REORDERED].copy():
+            others = order[order != option]
+            place = _best_place(costs, legal, others, option)
+            order[:place], order[place], order[place + 1 :] = others[:place], option, others[place:]
 
 
 @kernel

@@ -20,6 +20,14 @@ class Lessons(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(*(column[rows] for column in self))
 
+    def tilted(self, tilt: np.ndarray, bounds: np.ndarray) -> Self:
+        """As if the teacher's logits had `tilt` added."""
+        if not tilt.any():
+            return self
+        return self._replace(
+            gaps=_below_the_best(np.where(self.legal, tilt - self.gaps, -np.inf), bounds)
+        )
+
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -28,7 +36,10 @@ class Lessons(NamedTuple):
 def gaps_of(chances: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     if len(bounds) < 2:
         return np.zeros((len(chances), 0))
-    logs = np.log(np.maximum(chances, 1e-30), dtype=float)
+    return _below_the_best(np.log(np.maximum(chances, 1e-30), dtype=float), bounds)
+
+
+def _below_the_best(logs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     best = np.maximum.reduceat(logs, bounds[:-1], axis=1).repeat(np.diff(bounds), axis=1)
     return np.asarray(np.minimum(best - logs, _WIDEST_GAP))
 

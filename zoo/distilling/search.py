@@ -24,7 +24,7 @@ from zoo.trees.rules import Node, count_leaves
 
 P = json.loads(os.environ.get("ZP", "{}"))
 FIRST_SEED = 3_500_000_000  # apart from those of training, of evaluation and of reported scores
-_FITTED_ROWS = 12_000
+_FITTED_ROWS = 8_000
 _NOTED_ROWS = 12_000
 _N_FAVOURITES = 3
 
@@ -32,6 +32,7 @@ _N_FAVOURITES = 3
 @dataclass(eq=False)
 class Candidate:
     tree: Node
+    tilt: np.ndarray  # by option: what was added to the teacher's logits when it was fitted
     scores: dict[int, float] = field(default_factory=dict)  # by seed
 
     @property
@@ -45,13 +46,13 @@ class Search:
     def __init__(self, arena: Arena, n_steps: int, max_terms: int | None, seed: int) -> None:
         self._arena, self._policy, self._max_terms = arena, arena.student, max_terms
         self._rng, self._notebook = np.random.default_rng(seed), Notebook()
+        self._setbacks = Notebook()
         self._hints = _favourite_pairs(arena)
         arena.longest = max(1000, n_steps // 200)
         first = arena.play(None, [(0, each) for each in self._seeds(8)], self._rng, 1.0)
         self._episode_steps = float(first.lengths.mean())
         arena.longest = min(arena.longest, max(100, P.get("long", 2) * first.lengths.max()))
-        assert first.lessons
-        self._notebook.add(first.lessons, self._rng)
+        self._notebook.add(Lessons.join(first.lessons), self._rng)
         self._favourites: list[Candidate] = []
         self.on_progress: Callable[[str], object] | None = None
 
@@ -75,11 +76,11 @@ class Search:
                     [
                         (round(x.mean, 1), len(x.scores), count_leaves(x.tree))
                         for x in self._favourites
-                    ],
+                    ], self._favourites[0].why,
                     flush=True,
                 )
         polished = self._polish(self._favourites[0].tree, _POLISHING_SHARE * n_steps)
-        entrants = [*map(Candidate, polished), *self._favourites]
+        entrants = [*(Candidate(each, self._favourites[0].tilt) for each in polished), *self._favourites]
         self._race(entrants, began + n_steps - arena.n_steps)
         if P.get("v"):
             print(
@@ -92,27 +93,36 @@ class Search:
     def _imitate(self, n_leaves: int, n_steps: float) -> None:
         n_new = int(np.clip(n_steps / self._episode_steps / P.get("per", 5), 4, P.get("new", 10)))
         entrants, rng = list(self._favourites), self._rng
+        head = self._policy.head
         for batch in range(2):
-            lessons = self._notebook.draw(P.get("rows", _FITTED_ROWS), float(rng.choice([0.5, 0.8, 1.0])), rng)
+            rows = P.get("rows", _FITTED_ROWS)
+            sb = float(rng.choice(P.get("sb", [0, 0.25, 0.5]))) * bool(self._setbacks.rounds)
+            memory = float(rng.choice([0.5, 0.8, 1.0]))
+            lessons = self._notebook.draw(int(rows * (1 - sb)), memory, rng)
+            if sb:
+                lessons = Lessons.join([lessons, self._setbacks.draw(int(rows * sb), memory, rng)])
             lessons, splitter = lessons.take(rng.permutation(len(lessons.x))), None
             for _ in range((n_new + batch) // 2):
-                judge = Judge(
-                    self._policy, lessons, rng.choice(P.get("pat", [0.5, 1, 3, 8])), self._max_terms
-                )
+                start, tilt = None, np.zeros(head.n_logits)
+                if self._favourites:
+                    parent = self._favourites[rng.integers(len(self._favourites))]
+                    nudges = rng.normal(size=len(tilt)) * (rng.random(len(tilt)) < 0.4)
+                    tilt = parent.tilt + P.get("tilt", 0.0) * nudges
+                    if rng.random() < P.get("warm", 0.6):
+                        start = cut_at_random(parent.tree, rng) if rng.random() < 0.5 else parent.tree
+                patience = rng.choice(P.get("pat", [0.5, 1, 3, 8]))
+                judge = Judge(self._policy, lessons.tilted(tilt, head.bounds), patience, self._max_terms)
                 splitter = splitter or Splitter(judge, self._hints, rng)
-                start = None
-                if self._favourites and rng.random() < P.get("warm", 0.5):
-                    start = self._favourites[rng.integers(len(self._favourites))].tree
-                    start = cut_at_random(start, rng) if rng.random() < 0.5 else start
                 tree = Grower(judge, splitter, rng).fit(n_leaves, start)
                 tree = Dials(self._policy, tree, lessons.x).turned()
                 if all(tree != each.tree for each in entrants):
-                    entrants.append(Candidate(tree))
+                    entrants.append(Candidate(tree, tilt))
+                    entrants[-1].why = f"sb{sb} p{patience} m{memory} w{int(start is not None)} {tilt.round(1) if tilt.any() else ''}"
         self._race(entrants, n_steps, takes_notes=True)
 
     def _race(self, entrants: list[Candidate], n_steps: float, takes_notes: bool = False) -> None:
         """The better half of the field goes on to more episodes, on common seeds."""
-        field, notes = entrants, list[Lessons]()
+        field, notes, setbacks = entrants, list[Lessons](), list[Lessons]()
         for _ in range(2):
             n_episodes = int(np.clip(n_steps / 2 / self._episode_steps / len(field), 1, 500))
             seeds = self._seeds(n_episodes)
@@ -123,13 +133,14 @@ class Search:
                 field, played.scores.reshape(n_episodes, -1).T, strict=True
             ):
                 candidate.scores.update(zip(seeds, scores.tolist(), strict=True))
-            notes += [played.lessons] if played.lessons else []
+            notes, setbacks = notes + played.lessons, setbacks + played.setbacks
             self._episode_steps += (played.lengths.mean() - self._episode_steps) / 2
             field = _ranked(field, caution=0)[: max(_N_FAVOURITES, len(field) // 3)]
         finalists = list(dict.fromkeys([*field, *self._favourites]))
         self._favourites = _ranked(finalists, caution=P.get("caut", 1))[:_N_FAVOURITES]
-        if notes:
-            self._notebook.add(Lessons.join(notes), self._rng)
+        for notebook, new in ((self._notebook, notes), (self._setbacks, setbacks)):
+            if new:
+                notebook.add(Lessons.join(new), self._rng)
 
     def _polish(self, tree: Node, n_steps: float) -> list[Node]:
         """Climb the score itself: opposite changes play the same episode (Mania et al. 2018)."""
