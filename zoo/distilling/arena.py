@@ -53,7 +53,7 @@ class Arena:
         on_steps: Callable[[int], object],
     ) -> None:
         self.teacher, self.student, self.width = teacher, student, env.num_envs
-        self.n_steps, self.longest = 0, np.inf  # played so far, and where an episode is cut
+        self.n_steps = 0  # played so far
         self._env, self._is_greedy, self._on_steps = env, is_greedy, on_steps
         self._masks, self._view = MaskReader(env), _StudentView(env, student)
         self._has_state, self._low_reward = True, -np.inf  # until the teacher has played
@@ -62,17 +62,19 @@ class Arena:
         self,
         trees: Sequence[Node] | None,
         entries: Sequence[Entry],
+        longest: int,
         rng: np.random.Generator,
         noted_share: float = 0.0,
     ) -> Round:
         """An episode for each entry; the teacher's if there are no trees.
 
+        :param longest: Episodes are cut after this many steps.
         :param noted_share: Of the steps, for lessons.
         """
         flat = FlatTrees.of(trees) if trees else None
         waves = [
-            self._wave(flat, np.array(entries[first : first + self.width]), rng, noted_share)
-            for first in range(0, len(entries), self.width)
+            self._wave(flat, np.array(entries[k : k + self.width]), longest, rng, noted_share)
+            for k in range(0, len(entries), self.width)
         ]
         scores, lengths, lessons, setbacks = zip(*waves, strict=True)
         return Round(
@@ -83,6 +85,7 @@ class Arena:
         self,
         flat: FlatTrees | None,
         entries: np.ndarray,
+        longest: int,
         rng: np.random.Generator,
         noted_share: float,
     ) -> Round:
@@ -95,7 +98,7 @@ class Arena:
         batched._seeds = seeds.tolist()  # `VecEnv.seed` would give each env another seed
         seen, state, step = env.reset(), None, 0
         with batched.parking(~is_playing):  # type: ignore[attr-defined]
-            while is_playing.any() and step < self.longest:
+            while is_playing.any() and step < longest:
                 now = _Moment(seen, self._view.features(seen, dones, step), self._masks())
                 if flat is None:
                     actions, state = self._predict(now, state, dones, self._is_greedy)

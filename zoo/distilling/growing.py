@@ -27,16 +27,26 @@ class Grower:
     splitter: Splitter
     rng: np.random.Generator
 
-    def fit(self, n_leaves: int, start: Node | None = None) -> Node:
-        """A tree of at most `n_leaves`: a new one, or `start` refitted and grown."""
+    def fit(self, n_leaves: int, start: Node | None = None, n_tries: int = 0) -> Node:
+        """A tree of at most `n_leaves`: a new one, or `start` refitted and grown.
+
+        :param n_tries: At cutting a branch off and growing again, which mends greedy choices.
+        """
         rows = np.arange(len(self.judge.x))
+        tree = self._filled(start, rows, n_leaves)
+        for _ in range(n_tries):
+            other = self._filled(_cut_at_random(tree, self.rng), rows, n_leaves)
+            tree = min(tree, other, key=lambda each: self.judge.losses(each, rows).sum())
+        return tree
+
+    def _filled(self, start: Node | None, rows: np.ndarray, n_leaves: int) -> Node:
         tree = self.refit(start, rows) if start else self.judge.fit(rows)
         while (size := count_leaves(tree)) < n_leaves:
             tree = self._grown(tree, rows, min(n_leaves, 2 * size))
             is_stuck, tree = count_leaves(tree) == size, self.refit(tree, rows)
             if is_stuck or count_leaves(tree) <= size:
                 break
-        return self.refit(tree, rows)
+        return tree if start else self.refit(tree, rows)
 
     def refit(self, node: Node, rows: np.ndarray) -> Node:
         """Each row knows its loss down either side, so a node's best test is a plain search
@@ -115,7 +125,7 @@ def with_node(tree: Node, old: Node, new: Node) -> Node:
     return Branch(tree.test, with_node(tree.low, old, new), with_node(tree.high, old, new))
 
 
-def cut_at_random(tree: Node, rng: np.random.Generator) -> Node:
+def _cut_at_random(tree: Node, rng: np.random.Generator) -> Node:
     """With one branch replaced by one of its sides, which makes room for another."""
     branches = [node for node in nodes_of(tree) if isinstance(node, Branch)]
     if not branches:
@@ -130,5 +140,5 @@ def sketch(policy: TreePolicy, lessons: Lessons, n_leaves: int, hints: np.ndarra
     """One tree that imitates the lessons, with no play to choose it."""
     rng = np.random.default_rng(0)
     judge = Judge(policy, lessons.take(rng.permutation(len(lessons.x))), patience=1, max_terms=3)
-    tree = Grower(judge, Splitter(judge, hints, rng), rng).fit(n_leaves)
+    tree = Grower(judge, Splitter(judge, hints, rng), rng).fit(n_leaves, n_tries=4)
     return Dials(policy, tree, lessons.x).turned()

@@ -19,6 +19,8 @@ _LEAST_GAIN = 1e-3  # of a term, as a share of the action's variance
 class Judge:
     """An option costs `1 - exp(-gap / patience)`, so a choice that hardly matters hardly counts.
     A number costs its squared error.
+
+    :param balance: At 1, the states of a rare action count as much in all as those of a common one.
     """
 
     def __init__(
@@ -27,10 +29,16 @@ class Judge:
         lessons: Lessons,
         patience: float,
         max_terms: int | None,
+        balance: float = 0.0,
     ) -> None:
         self.policy, self.x, self._head = policy, lessons.x, policy.head
         self._costs, self._legal = -np.expm1(-lessons.gaps / patience), lessons.legal
-        self._numbers, self._max_terms = lessons.numbers, max_terms or _MOST_INPUTS
+        self._numbers, self.max_terms = lessons.numbers, max_terms or _MOST_INPUTS
+        is_best = lessons.gaps == 0
+        for first, stop in pairwise(self._head.bounds) if balance else ():
+            own = is_best[:, first:stop]
+            weights = (own @ (own.mean(axis=0) + 0.01)) ** -balance
+            self._costs[:, first:stop] *= weights[:, None] / weights.mean()
         if self._head.n_means:
             self._choose_inputs()
 
@@ -86,7 +94,7 @@ class Judge:
         for _ in range(3):
             moments = (goals - goals.mean(axis=0)).T @ centred / len(rows)
             least = _LEAST_GAIN * goals.var(axis=0) + 1e-9
-            slopes = _pick_terms(gram, np.ascontiguousarray(moments), least, self._max_terms)
+            slopes = _pick_terms(gram, np.ascontiguousarray(moments), least, self.max_terms)
             # Past a bound the action is clipped, so overshooting a target that lies on it is free.
             fitted = centred @ slopes.T + goals.mean(axis=0)
             is_free = (np.abs(targets) > 0.999) & (fitted * targets > 1)

@@ -84,7 +84,7 @@ def _turned(formula: Formula, role: _Role, changes: np.ndarray) -> Formula:
         return Formula(constant=formula.constant + role.unit * float(changes[0]))
     is_test, old = role.kind.endswith("test"), np.array(formula.weights)
     weights = old + role.unit * np.append([0] * is_test, changes[1:]) / role.spreads
-    if role.kind == "whole test" and abs(old[-1]) == 1:  # the two share a unit
+    if role.kind == "whole test" and (abs(old) == 1).all():  # they share a unit
         weights = old
     steps = _PRECISION * role.unit / role.spreads
     weights = np.array(

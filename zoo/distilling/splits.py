@@ -1,10 +1,11 @@
-"""The best test for a node: one feature, a pair with a fitted weight, or a set of categories."""
+"""The best test for a node: a threshold on up to three features, or a set of categories."""
 
 from itertools import combinations, product
 
 import numpy as np
 
 from zoo.distilling.leaves import Judge
+from zoo.distilling.oblique import with_another_term
 from zoo.kernels import kernel
 from zoo.trees.binning import bin_data
 from zoo.trees.columns import COLUMN, single_columns, varying_features
@@ -14,9 +15,12 @@ from zoo.trees.rules import Formula
 _N_BINS = 48
 _MOST_ROWS = 4000
 _MOST_PAIRS = 320
+_MOST_TERMS = 3
+_TILTED_ROWS, _ROWS_FOR_A_TERM = 1500, 100
+_WORTH_A_TERM = 0.1  # the share of a test's mistakes that one more term must mend
 _RATIOS = (-3.0, -1.0, -0.3, 0.3, 1.0, 3.0)  # of a pair's second spread to its first
 _NUDGES = (0.6, 0.8, 1.25, 1.6)
-_PAIR_HANDICAP = 0.01  # a simpler test wins unless it gains this much less
+_HANDICAP = 0.01  # the share of its gain that a pair forfeits, and again if it has a weight
 
 
 class Splitter:
@@ -30,11 +34,13 @@ class Splitter:
         ]
         numeric = np.intersect1d(varying_features(rounded), features.numeric)
         wishes = judge.wishes(judge.fit(rows), rows)
-        self._is_whole = (x[:_MOST_ROWS] == x[:_MOST_ROWS].round()).all(axis=0)
-        pairs = self._pairs(rounded, numeric, hints, wishes, rng)
+        self._numeric, self._max_terms = numeric, min(judge.max_terms, _MOST_TERMS)
+        pairs = self._pairs(rounded, numeric, hints, wishes, rng)[: None if judge.max_terms > 1 else 0]
         self._data = bin_data(
             rounded, np.concatenate([single_columns(numeric), pairs]), _N_BINS, rng
         )
+        sizes = np.abs(self._data.columns["weight"])
+        self._intricacy = (sizes != 0).astype(float) + ((sizes != 0) & (sizes != 1))
 
     def parting(self, rows: np.ndarray, wishes: np.ndarray) -> Formula | None:
         """The test that best explains the variance of `wishes` along their main direction."""
@@ -60,7 +66,7 @@ class Splitter:
             return best
         scores, edges = np.zeros(len(data.columns)), np.zeros(len(data.columns), np.int64)
         _score_columns(data.bins, data.n_edges, rows, values, by_variance, scores, edges)
-        scores *= 1 - _PAIR_HANDICAP * (data.columns["weight"] != 0)
+        scores *= 1 - _HANDICAP * self._intricacy
         found: list[tuple[Formula | None, float]] = [best]
         if len(scores):
             first, second, weight = data.columns[column := scores.argmax()].tolist()
@@ -72,23 +78,31 @@ class Splitter:
         return max(found, key=lambda each: each[1])
 
     def _refined(self, test: Formula, rows: np.ndarray, gains: np.ndarray) -> Formula:
-        """With the exact best threshold, and for a pair a weight near this one."""
+        """With the exact best threshold, a weight near this one, and perhaps one more term."""
         if any(test.features[0] in flags for flags, _ in self._categories):
             return test
 
-        def placed(weights: tuple[float, ...]) -> tuple[float, Formula]:
-            values = Formula(test.features, weights)(self._x, rows)
-            order = np.argsort(values)
-            score, threshold = _best_threshold(values[order], gains[order])
-            return score, Formula(test.features, weights, -threshold)
-
-        score, best = placed(test.weights)
+        score, best = self._placed(test, rows, gains)
         for power in (1, 0.4) if len(test.features) == 2 else ():
-            tried = [placed((1.0, best.weights[1] * nudge**power)) for nudge in _NUDGES]
-            handicap = 3 * _PAIR_HANDICAP * (abs(best.weights[1]) == 1)
-            if max(tried)[0] > score * (1 + handicap):
-                score, best = max(tried)
-        return best if score > 0 else test
+            nudged = [best._replace(weights=(1.0, best.weights[1] * k**power)) for k in _NUDGES]
+            tried = max(self._placed(each, rows, gains) for each in nudged)
+            if tried[0] > score * (1 + 2 * _HANDICAP * (abs(best.weights[1]) == 1)):
+                score, best = tried
+        if score <= 0:
+            return test
+        missed = np.abs(gains).sum() - abs(gains.sum()) - score
+        if missed > 0 and len(test.features) < self._max_terms and len(rows) >= _ROWS_FOR_A_TERM:
+            longer = with_another_term(best, self._x[rows[:_TILTED_ROWS]], gains, self._numeric)
+            tried = self._placed(longer, rows, gains)
+            if tried[0] - score > _WORTH_A_TERM * missed + 4 * np.abs(gains).mean():
+                return tried[1]
+        return best
+
+    def _placed(self, test: Formula, rows: np.ndarray, gains: np.ndarray) -> tuple[float, Formula]:
+        values = test._replace(constant=0.0)(self._x, rows)
+        order = np.argsort(values)
+        score, threshold = _best_threshold(values[order], gains[order])
+        return score, test._replace(constant=-threshold)
 
     def _pairs(
         self,
@@ -110,8 +124,7 @@ class Splitter:
             (first, second, ratio * rng.uniform(0.7, 1.4) * spread[first] / spread[second])
             for (first, second), ratio in product(combinations(numeric, 2), _RATIOS)
         ]
-        whole = combinations(numeric[self._is_whole[numeric]], 2)
-        pairs += [(first, second, -1) for first, second in whole]
+        pairs += [(first, second, -1) for first, second in combinations(numeric, 2)]
         return np.concatenate([hints[: _MOST_PAIRS // 4], np.array(pairs, COLUMN)])
 
 

@@ -44,11 +44,11 @@ SIZES = (2, 4, 8, 16, 32)
 ENOUGH = 0.95  # of the teacher's lead over random play
 # By family: the steps that the search for one size plays, the envs, and the episodes of a score.
 _BUDGETS = {
-    "atari": (300_000, 16, 20),
-    "atari_ram": (1_200_000, 32, 20),
-    "mujoco": (300_000, 16, 100),
+    "atari": (150_000, 16, 20),
+    "atari_ram": (300_000, 20, 20),
+    "mujoco": (200_000, 25, 50),
 }
-_USUAL_BUDGET = (600_000, 64, 100)
+_USUAL_BUDGET = (500_000, 64, 100)
 
 
 @dataclass(frozen=True)
@@ -188,6 +188,11 @@ def _search(
             play_episodes(player, agent.env, SELECTION_SEED, agent.deterministic, n_episodes)
         )
 
+    def tell(line: str) -> None:
+        if verbose:
+            Bar.write(line)
+            sys.stdout.flush()
+
     sizes = [model.max_leaves] if model.max_leaves else SIZES
     trees, scores = dict[int, Node](), dict[int, Score]()
     shown = None if verbose else True  # a bar needs a terminal
@@ -197,26 +202,21 @@ def _search(
     with bar, own_randomness(teacher.model, model.seed):
         arena = Arena(teacher.model, teacher.env, model.policy, teacher.deterministic, bar.update)
         search = Search(arena, n_steps, model.max_terms, model.seed)
-        search.on_progress = (
-            (lambda line: Bar.write(line) or sys.stdout.flush()) if verbose else None
-        )
         if model.max_leaves:
-            model.policy.tree, model.num_timesteps = (
-                search.best_tree(sizes[0], n_steps),
-                arena.n_steps,
-            )
+            model.policy.tree = search.best_tree(sizes[0], n_steps, tell)
+            model.num_timesteps = arena.n_steps
             return {}
         top, bottom = score(teacher.model, teacher), score(RandomPlay(model.action_space), teacher)
         needed, passed = bottom.mean + ENOUGH * (top.mean - bottom.mean), list[int]()
         for size in sizes:
             # Larger trees than a good one only complete the picture.
-            model.policy.tree = tree = search.best_tree(size, n_steps // 4 if passed else n_steps)
+            budget = n_steps // 4 if passed else n_steps
+            model.policy.tree = tree = search.best_tree(size, budget, tell)
             found, size = score(model, student), count_leaves(tree)
             if size not in scores or found.mean > scores[size].mean:
                 trees[size], scores[size] = tree, found
             passed += [size] * (found.mean >= needed)
-            if verbose:
-                Bar.write(f"{size} leaves score {found}")
+            tell(f"{size} leaves score {found}")
     chosen = min(passed) if passed else max(scores, key=lambda size: scores[size].mean)
     model.policy.tree, model.num_timesteps = trees[chosen], arena.n_steps
     return dict(sorted(scores.items()))
