@@ -23,6 +23,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.collecting
 	$(BIN)/python -m benchmarks.tuning
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.masks
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.time_to_score
 	$(BIN)/python -m benchmarks.emulator_share

@@ -49,7 +49,7 @@ class StopAtScore(BaseCallback):
             return np.mean([episode["r"] for episode in self.model.ep_info_buffer] or [0])
         if normalizer := self.model.get_vec_normalize_env():
             restore_normalizer(self.env, normalizer_state(normalizer))
-        episodes = play_episodes(self.model, self.env, self.recipe, SELECTION_SEED, True, 10)
+        episodes = play_episodes(self.model, self.env, SELECTION_SEED, True, 10)
         return np.mean([episode.score for episode in episodes])
 
 

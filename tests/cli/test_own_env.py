@@ -56,7 +56,9 @@ def test_every_command(cli):
     assert "Mean reward: 1.00" in cli(f"enjoy {MINE} -n 30")
     report = cli(f"explain {MINE}")
     # After the first step the place tells the goal too, so either may come first.
-    assert "goal: scrambling it costs" in "".join(report.split("alone and in pairs")[1].splitlines()[1:3])
+    assert "goal: scrambling it costs" in "".join(
+        report.split("alone and in pairs")[1].splitlines()[1:3]
+    )
     assert re.search(r"(If |and) goal[=!]=\d\n", report)
     for command in (
         "record_video -n 5 -o a.mp4",

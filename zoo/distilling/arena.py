@@ -113,7 +113,11 @@ class Arena:
                         lessons.append(self._ask(now.take(is_playing))[0])
                 recent.append(_mapped(np.copy, now))
                 seen, rewards, dones, infos = env.step(actions)
-                scores, lengths, step = scores + rewards * is_playing, lengths + is_playing, step + 1
+                scores, lengths, step = (
+                    scores + rewards * is_playing,
+                    lengths + is_playing,
+                    step + 1,
+                )
                 self._on_steps(int(is_playing.sum()))
                 if flat is None:
                     paid.append(rewards[is_playing])

@@ -4,11 +4,8 @@ Agreement with the teacher is a poor guide to the score, so fitting only propose
 Budgets are in env steps, never in seconds, so that a seed repeats a search.
 """
 
-import json
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,24 +17,20 @@ from zoo.distilling.lessons import Lessons, Notebook
 from zoo.distilling.numbers import Dials
 from zoo.distilling.ranking import best_first
 from zoo.distilling.splits import Splitter
+from zoo.distilling.tastes import Taste
 from zoo.trees.columns import COLUMN, favourite_pairs
 from zoo.trees.rules import Node, count_leaves
 
-P = json.loads(os.environ.get("ZP", "{}"))
 FIRST_SEED = 3_500_000_000  # apart from those of training, of evaluation and of reported scores
 _MOST_ROUNDS, _LEAST_ROUND_STEPS = 12, 4000
 _FINAL_SHARE = 0.15
 _FITTED_ROWS = _NOTED_ROWS = 8000
 _N_FAVOURITES, _N_CHALLENGERS = 3, 2
 _SHORTEST_CUT = 300
-
-
-class Taste(NamedTuple):
-    """What a fit counts as a bad mistake. A winner passes its own on, so play tunes these too."""
-
-    tilt: np.ndarray  # by option: added to the teacher's logits
-    patience: float
-    balance: float
+_PROPOSALS_PER_SAMPLE = 4
+_SETBACK_SHARES = (0.05, 0.3, 0.5)
+_LOYALTIES = (0, 0.25, 0.5, 1)
+_TURNED_DIALS, _TURN = 3, 0.15
 
 
 @dataclass(eq=False)
@@ -62,12 +55,12 @@ class Search:
         entries = [(0, each) for each in self._seeds(8)]
         first = arena.play(None, entries, self._longest, self._rng, noted_share=1.0)
         self._episode_steps = float(first.lengths.mean())
-        self._longest = min(self._longest, max(100, 2 * first.lengths.max()))
+        self._heat_steps = min(self._longest, max(_SHORTEST_CUT, 2 * first.lengths.max()))
         self._usual.add(first.lessons, self._rng)
 
     def best_tree(self, n_leaves: int, n_steps: int, tell: Callable[[str], object]) -> Node:
         arena, began = self._arena, self._arena.n_steps
-        n_rounds = int(np.clip(n_steps // _LEAST_ROUND_STEPS, 1, P.get("rounds", _MOST_ROUNDS)))
+        n_rounds = int(np.clip(n_steps // _LEAST_ROUND_STEPS, 1, _MOST_ROUNDS))
         self._favourites = [x for x in self._favourites if count_leaves(x.tree) <= n_leaves]
         for done in range(1, n_rounds + 1):
             steps = began + (1 - _FINAL_SHARE) * n_steps * done / n_rounds - arena.n_steps
@@ -76,8 +69,6 @@ class Search:
             if done % 4 == 0:
                 score = score_text(self._favourites[0].mean)
                 tell(f"Up to {n_leaves} leaves, round {done} of {n_rounds}: {score} so far")
-            if P.get("v"):
-                print(done, arena.n_steps, [(round(x.mean, 1), len(x.scores), count_leaves(x.tree), ) for x in self._favourites], self._favourites[0].why, flush=True)
         self._contest(self._favourites, max(began + n_steps - arena.n_steps, 0))
         return self._favourites[0].tree
 
@@ -97,38 +88,24 @@ class Search:
 
     def _proposals(self, n_leaves: int, n_fits: int) -> Iterator[Candidate]:
         """Trees fitted in ways drawn at random, and favourites with a few numbers moved."""
-        rng, head = self._rng, self._policy.head
+        rng, policy = self._rng, self._policy
         for _ in range(2):
-            sb = rng.choice(P.get("sb", [0.05, 0.3, 0.5]))
-            lessons, splitter = self._some_lessons(sb), None
+            lessons, splitter = self._some_lessons(rng.choice(_SETBACK_SHARES)), None
             for _ in range(n_fits):
                 parent = self._any_favourite()
-                taste = self._varied(parent and parent.taste, lessons)
-                tilted = lessons.tilted(taste.tilt, head.bounds)
-                judge = Judge(self._policy, tilted, taste.patience, self._max_terms, taste.balance)
+                taste = Taste.after(parent and parent.taste, lessons, rng)
+                start = parent.tree if parent and rng.random() < 0.55 else None
+                taught = taste.applied(lessons, policy, start, rng.choice(_LOYALTIES))
+                judge = Judge(policy, taught, taste.patience, self._max_terms, taste.balance)
                 splitter = splitter or Splitter(judge, self._hints, rng)
-                start = parent.tree if parent and rng.random() < P.get("warm", 0.6) else None
-                tree = Grower(judge, splitter, rng).fit(n_leaves, start, P.get("more", 2))
-                c = Candidate(Dials(self._policy, tree, lessons.x).turned(), taste)
-                c.why = f"sb{sb} w{int(start is not None)} {taste.tilt.round(1)[-4:]} p{taste[1]:.1f} b{taste[2]}"
-                yield c
-            for _ in range(4 - n_fits):
+                tree = Grower(judge, splitter, rng).fit(n_leaves, start, n_tries=2)
+                yield Candidate(Dials(policy, tree, lessons.x).turned(), taste)
+            for _ in range(_PROPOSALS_PER_SAMPLE - n_fits):
                 if parent := self._any_favourite():
-                    dials = Dials(self._policy, parent.tree, lessons.x)
-                    is_turned = rng.random(len(dials)) * len(dials) < 3
-                    changes = P.get("sig", 0.15) * rng.normal(size=len(dials)) * is_turned
-                    c = Candidate(dials.turned(changes), parent.taste)
-                    c.why = "mut"
-                    yield c
-
-    def _varied(self, taste: Taste | None, lessons: Lessons) -> Taste:
-        rng, gap, uses = self._rng, lessons.usual_gap, (lessons.gaps == 0).sum(axis=0)
-        drawn = gap * rng.choice([0.03, 0.1, 0.3]), rng.choice([0.0, 0.5, 0.7])
-        if taste is None or not len(uses) or rng.random() < 0.2:
-            return Taste(np.zeros(len(uses)), *drawn)
-        nudge = rng.multinomial(1, uses / uses.sum()) * rng.normal(0, P.get("tilt", 0.3) * gap)
-        nudge *= rng.random() < 0.7
-        return Taste(taste.tilt + nudge, *np.where(rng.random(2) < 0.4, drawn, taste[1:]))
+                    dials = Dials(policy, parent.tree, lessons.x)
+                    is_turned = rng.random(len(dials)) * len(dials) < _TURNED_DIALS
+                    changes = rng.normal(0, _TURN, len(dials)) * is_turned
+                    yield Candidate(dials.turned(changes), parent.taste)
 
     def _some_lessons(self, setback_share: float) -> Lessons:
         rng, n_setbacks = self._rng, int(_FITTED_ROWS * setback_share)
@@ -143,13 +120,11 @@ class Search:
         n_episodes = int(np.clip(each / self._episode_steps, 2, 100))
         known = self._favourites[0].scores if self._favourites else {}
         hard = sorted(known, key=known.__getitem__)[: min(n_episodes, len(known) // 4)]
-        seeds = self._rng.permutation(hard)[: int(n_episodes * P.get("hard", 0.5))].tolist()
+        seeds = self._rng.permutation(hard)[: n_episodes // 2].tolist()
         seeds += self._seeds(n_episodes - len(seeds))
         is_dear = each < 2 * self._episode_steps
-        longest = max(_SHORTEST_CUT, int(each / 2)) if is_dear else self._longest
+        longest = max(_SHORTEST_CUT, int(each / 2)) if is_dear else self._heat_steps
         scores, _ = self._play(entrants, seeds, longest, 0)
-        if P.get("vv"):
-            print("   ", [(round(s), e.why) for s, e in zip(scores.mean(axis=1), entrants)], len(seeds))
         best = np.argsort(-scores.mean(axis=1), kind="stable")[:_N_CHALLENGERS]
         return [entrants[index] for index in best]
 

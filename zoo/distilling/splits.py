@@ -35,7 +35,9 @@ class Splitter:
         numeric = np.intersect1d(varying_features(rounded), features.numeric)
         wishes = judge.wishes(judge.fit(rows), rows)
         self._numeric, self._max_terms = numeric, min(judge.max_terms, _MOST_TERMS)
-        pairs = self._pairs(rounded, numeric, hints, wishes, rng)[: None if judge.max_terms > 1 else 0]
+        pairs = self._pairs(rounded, numeric, hints, wishes, rng)[
+            : None if judge.max_terms > 1 else 0
+        ]
         self._data = bin_data(
             rounded, np.concatenate([single_columns(numeric), pairs]), _N_BINS, rng
         )
