@@ -28,7 +28,7 @@ class Tree(ZooAlgorithm[None]):
         Annotated[int, Field(ge=1, le=MAX_LEAVES)] | None,
         "None tries a range, and keeps the smallest tree that is good enough.",
     ] = None
-    max_terms: Annotated[Count | None, "In a Box action's formula. None sets no limit."] = None
+    max_terms: Annotated[Count | None, "In a test (3 at most), or a Box action's formula."] = None
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
         self._collect()

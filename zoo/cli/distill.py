@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
     add, count = parser.add_argument, whole_number(1)
     add("--max-leaves", type=count, help="default: the fewest that keep 95%% of the teacher's lead")
-    add("--max-terms", type=count, help="in the formula of a Box action")
+    add("--max-terms", type=count, help="in a test (3 at most) or in a Box action's formula")
     add("-n", "--n-timesteps", type=count, help="to play in the search for one size")
     add("--n-episodes", type=whole_number(2), help="for each score (default: 100; 20 on Atari)")
 

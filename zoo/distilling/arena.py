@@ -167,7 +167,7 @@ def _mapped(function: Callable[..., np.ndarray], *moments: _Moment) -> _Moment:
             return {key: function(*(each[key] for each in columns)) for key in columns[0]}
         return None if columns[0] is None else function(*columns)
 
-    return _Moment(*map(apply, *moments))
+    return _Moment(*map(apply, *moments, strict=True))
 
 
 def _joined(*columns: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ def distill(
     :param env: An id or a recipe; by default the teacher's own.
     :param max_leaves: None tries a range, and keeps the smallest tree that keeps 95% of the
         teacher's lead over random play.
-    :param max_terms: In the formula of a Box action.
+    :param max_terms: In a test, which has three at most, or in the formula of a Box action.
     :param n_timesteps: The steps that the search for one size may play.
     :param n_episodes: That give a reported score.
     :param entry: What the run's `config.yml` begins as; by default the teacher's env settings.
