@@ -15,7 +15,7 @@ QUIET = {"n_timesteps": 5000, "n_episodes": 10, "seed": 0, "verbose": 0}
 
 def test_what_is_printed_is_what_plays_and_every_command_takes_it(cli):
     output = cli("distill --env CartPole-v1 --max-leaves 4 -n 1e5 --n-episodes 20")
-    assert "round 2 of" in output
+    assert "round 4 of" in output
     assert float(re.search(r"the tree, \d leaves +(\S+)", output)[1]) >= 475
     rules = re.search(r"^if .*?\n\n", output, re.S | re.M)[0]
     for index, name in enumerate(

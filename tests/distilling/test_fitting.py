@@ -10,6 +10,8 @@ from zoo import ZooError
 from zoo.distilling.growing import sketch
 from zoo.distilling.leaves import _best_order, _pick_terms
 from zoo.distilling.lessons import Lessons
+from zoo.distilling.oblique import with_another_term
+from zoo.distilling.ranking import best_first
 from zoo.distilling.splits import _best_set
 from zoo.policies.rule_writing import RuleWriter
 from zoo.policies.tree_policy import TreePolicy
@@ -45,6 +47,22 @@ def test_the_set_is_the_best_of_all_sets(rng):
     subsets = (each for size in range(1, 6) for each in combinations(range(6), size))
     best = max(subsets, key=lambda each: gains[np.isin(codes, each)].sum())
     assert _best_set(np.arange(6), codes, gains, by_variance=False)[0].features == best
+
+
+def test_a_test_gains_the_term_that_it_lacks(rng):
+    x = rng.normal(size=(1500, 8)) * [1, 10, 1, 1, 1, 100, 1, 1]
+    gains = np.sign(x @ [1, -0.08, 0, 0, 0, 0.005, 0, 0] - 0.3)
+    test = with_another_term(Formula((0, 1), (1.0, -0.1)), x, gains, np.arange(8))
+    assert test.features == (0, 1, 5)
+    np.testing.assert_allclose(test.weights, [1, -0.08, 0.005], rtol=0.05)
+
+
+def test_easy_seeds_do_not_flatter_a_newcomer(rng):
+    luck = np.append(rng.normal(0, 50, 60), rng.normal(80, 50, 10))
+    veteran = dict(enumerate(luck + rng.normal(5, 1, 70)))
+    newcomer = {seed: luck[seed] + rng.normal(0, 1) for seed in range(60, 70)}
+    assert np.mean([*newcomer.values()]) > np.mean([*veteran.values()])
+    assert best_first([newcomer, veteran]) == [1, 0]
 
 
 def test_a_known_rule_is_recovered_in_short_numbers(rng):
