@@ -144,7 +144,7 @@ class Arena:
 
     def _predict(self, now: _Moment, state: Any, starts: Any, is_greedy: bool) -> tuple[Any, Any]:
         legal = {} if now.masks is None else {"action_masks": now.masks}
-        return self.teacher.predict(now.seen, state, starts, is_greedy, **legal)  # type: ignore[no-any-return]
+        return self.teacher.predict(now.seen, state, starts, is_greedy, **legal)
 
     def _ask(self, now: _Moment, state: Any = None, starts: Any = None) -> tuple[Lessons, Any]:
         head, n_rows = self.student.head, len(now.x)

@@ -27,6 +27,7 @@ _FINAL_SHARE = 0.15
 _FITTED_ROWS = _NOTED_ROWS = 8000
 _N_FAVOURITES, _N_CHALLENGERS = 3, 2
 _SHORTEST_CUT = 300
+_FLAWLESS_EPISODES = 120
 _PROPOSALS_PER_SAMPLE = 4
 _SETBACK_SHARES = (0.05, 0.3, 0.5)
 _LOYALTIES = (0, 0.25, 0.5, 1)
@@ -54,8 +55,9 @@ class Search:
         self._longest = max(1000, n_steps // 200)
         entries = [(0, each) for each in self._seeds(8)]
         first = arena.play(None, entries, self._longest, self._rng, noted_share=1.0)
-        self._episode_steps = float(first.lengths.mean())
+        self.episode_steps = float(first.lengths.mean())
         self._heat_steps = min(self._longest, max(_SHORTEST_CUT, 2 * first.lengths.max()))
+        self._par = first.scores.tolist()
         self._usual.add(first.lessons, self._rng)
 
     def best_tree(self, n_leaves: int, n_steps: int, tell: Callable[[str], object]) -> Node:
@@ -66,11 +68,18 @@ class Search:
             steps = began + (1 - _FINAL_SHARE) * n_steps * done / n_rounds - arena.n_steps
             n_fits = 3 if 2 * done <= n_rounds else 2
             self._round(n_leaves, n_fits, max(steps, n_steps / n_rounds / 2))
+            if self._is_perfect():
+                return self._favourites[0].tree
             if done % 4 == 0:
                 score = score_text(self._favourites[0].mean)
                 tell(f"Up to {n_leaves} leaves, round {done} of {n_rounds}: {score} so far")
         self._contest(self._favourites, max(began + n_steps - arena.n_steps, 0))
         return self._favourites[0].tree
+
+    def _is_perfect(self) -> bool:
+        """Every episode of the favourite's has the one score that all of the teacher's had."""
+        scores = self._favourites[0].scores
+        return len(scores) >= _FLAWLESS_EPISODES and len({*scores.values(), *self._par}) == 1
 
     def _round(self, n_leaves: int, n_fits: int, n_steps: float) -> None:
         entrants, known = list[Candidate](), {each.tree for each in self._favourites}
@@ -93,7 +102,7 @@ class Search:
             lessons, splitter = self._some_lessons(rng.choice(_SETBACK_SHARES)), None
             for _ in range(n_fits):
                 parent = self._any_favourite()
-                taste = Taste.after(parent and parent.taste, lessons, rng)
+                taste = Taste.after(parent.taste if parent else None, lessons, rng)
                 start = parent.tree if parent and rng.random() < 0.55 else None
                 taught = taste.applied(lessons, policy, start, rng.choice(_LOYALTIES))
                 judge = Judge(policy, taught, taste.patience, self._max_terms, taste.balance)
@@ -109,7 +118,7 @@ class Search:
 
     def _some_lessons(self, setback_share: float) -> Lessons:
         rng, n_setbacks = self._rng, int(_FITTED_ROWS * setback_share)
-        memory = rng.choice([0.5, 0.8, 1.0])
+        memory = float(rng.choice([0.5, 0.8, 1.0]))
         parts = self._usual.draw(_FITTED_ROWS - n_setbacks, memory, rng)
         lessons = Lessons.join(parts + self._setbacks.draw(n_setbacks, memory, rng))
         return lessons.take(rng.permutation(len(lessons.x)))
@@ -117,12 +126,12 @@ class Search:
     def _qualifiers(self, entrants: list[Candidate], n_steps: float) -> list[Candidate]:
         """Half of this heat's seeds are those on which the favourite did worst."""
         each = n_steps / len(entrants)
-        n_episodes = int(np.clip(each / self._episode_steps, 2, 100))
+        n_episodes = int(np.clip(each / self.episode_steps, 2, 100))
         known = self._favourites[0].scores if self._favourites else {}
         hard = sorted(known, key=known.__getitem__)[: min(n_episodes, len(known) // 4)]
         seeds = self._rng.permutation(hard)[: n_episodes // 2].tolist()
         seeds += self._seeds(n_episodes - len(seeds))
-        is_dear = each < 2 * self._episode_steps
+        is_dear = each < 2 * self.episode_steps
         longest = max(_SHORTEST_CUT, int(each / 2)) if is_dear else self._heat_steps
         scores, _ = self._play(entrants, seeds, longest, 0)
         best = np.argsort(-scores.mean(axis=1), kind="stable")[:_N_CHALLENGERS]
@@ -130,11 +139,11 @@ class Search:
 
     def _contest(self, entrants: list[Candidate], n_steps: float, n_noted: int = 0) -> Round:
         """On fresh seeds. Only these scores are kept, as the heat's favour the lucky."""
-        seeds = self._seeds(int(np.clip(n_steps / self._episode_steps / len(entrants), 1, 500)))
+        seeds = self._seeds(int(np.clip(n_steps / self.episode_steps / len(entrants), 1, 500)))
         scores, played = self._play(entrants, seeds, self._longest, n_noted)
         for candidate, own in zip(entrants, scores.tolist(), strict=True):
             candidate.scores.update(zip(seeds, own, strict=True))
-        self._episode_steps += (played.lengths.mean() - self._episode_steps) * 0.7
+        self.episode_steps += (played.lengths.mean() - self.episode_steps) * 0.7
         order = best_first([each.scores for each in entrants])
         self._favourites = [entrants[index] for index in order[:_N_FAVOURITES]]
         return played
@@ -144,7 +153,7 @@ class Search:
     ) -> tuple[np.ndarray, Round]:
         """Scores by entrant and seed. About `n_noted` of the steps become lessons."""
         entries = [(index, seed) for seed in seeds for index in range(len(entrants))]
-        share = n_noted / len(entries) / min(self._episode_steps, longest)
+        share = n_noted / len(entries) / min(self.episode_steps, longest)
         trees = [each.tree for each in entrants]
         played = self._arena.play(trees, entries, longest, self._rng, share)
         return played.scores.reshape(len(seeds), -1).T, played

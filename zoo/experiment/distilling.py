@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,13 +42,21 @@ from zoo.trees.rules import Node, count_leaves
 
 SIZES = (2, 4, 8, 16, 32)
 ENOUGH = 0.95  # of the teacher's lead over random play
-# By family: the steps that the search for one size plays, the envs, and the episodes of a score.
+_EPISODES_PER_SEARCH = 900  # a sure choice takes episodes, however long they are
+
+
+class _Budget(NamedTuple):
+    least_steps: int = 500_000  # that the search for one size plays
+    most_steps: int = 850_000
+    n_envs: int = 64
+    n_episodes: int = 100  # of a score
+
+
 _BUDGETS = {
-    "atari": (150_000, 16, 20),
-    "atari_ram": (300_000, 20, 20),
-    "mujoco": (200_000, 25, 50),
+    "atari": _Budget(150_000, 150_000, 16, 20),
+    "atari_ram": _Budget(300_000, 300_000, 20, 20),
+    "mujoco": _Budget(200_000, 200_000, 25, 50),
 }
-_USUAL_BUDGET = (500_000, 64, 100)
 
 
 @dataclass(frozen=True)
@@ -89,8 +97,11 @@ class Distilled:
             f"The tree keeps {self.kept_share:.0%} of the teacher's lead over random play."
         )
         if self.by_size and self.kept_share < ENOUGH:
+            best = max(self.by_size, key=lambda size: self.by_size[size].mean)
             lines.append(
                 f"No small tree is good enough: this is the best, and it is below {ENOUGH:.0%}."
+                if best == self.n_leaves
+                else f"It passed {ENOUGH:.0%} on other episodes; --max-leaves {best} may be safer."
             )
         return "\n".join(lines)
 
@@ -125,20 +136,23 @@ def distill(
         if agent.recipe is None:
             raise ZooError("distilling needs many envs: pass a registered id or an EnvRecipe")
         recipe = agent.recipe
-        n_steps, width, usual_episodes = _BUDGETS.get(recipe.family or "", _USUAL_BUDGET)
-        n_steps, n_episodes = n_timesteps or n_steps, n_episodes or usual_episodes
-        if n_steps < 1 or n_episodes < 2:
+        budget = _BUDGETS.get(recipe.family or "", _Budget())
+        if n_timesteps is not None:
+            budget = budget._replace(least_steps=n_timesteps, most_steps=n_timesteps)
+        if n_episodes is not None:
+            budget = budget._replace(n_episodes=n_episodes)
+        if budget.least_steps < 1 or budget.n_episodes < 2:
             raise ZooError("distilling needs at least 1 step, and 2 episodes for an interval")
-        agent = stack.enter_context(as_agent(agent, recipe, width))
+        agent = stack.enter_context(as_agent(agent, recipe, budget.n_envs))
         if has_masks(agent.env) and not agent.model.takes_masks:
             raise ZooError(f"{name_of(type(agent.model))} ignores this env's action masks")
         student = _student(agent, options, stack)
         Path(log_folder).mkdir(parents=True, exist_ok=True)
         stack.enter_context(one_blas_thread())
-        by_size = _search(agent, student, n_steps, n_episodes, verbose)
+        by_size = _search(agent, student, budget, verbose)
         aimless: Any = RandomPlay(agent.env.action_space)
         own, top, bottom = (
-            Score.of(each.play(n_episodes, seed))
+            Score.of(each.play(budget.n_episodes, seed))
             for each in (student, agent, replace(agent, model=aimless))
         )
         policy: Any = student.model.policy
@@ -177,15 +191,13 @@ def _student(teacher: Agent, options: dict[str, Any], stack: ExitStack) -> Agent
     return Agent(model, model.env, recipe, True, teacher.feature_names)
 
 
-def _search(
-    teacher: Agent, student: Agent, n_steps: int, n_episodes: int, verbose: int
-) -> dict[int, Score]:
+def _search(teacher: Agent, student: Agent, budget: _Budget, verbose: int) -> dict[int, Score]:
     """Give the student its tree. Returns each size's score, if there was a choice."""
     model: Any = student.model
 
     def score(player: Any, agent: Agent) -> Score:
         return Score.of(
-            play_episodes(player, agent.env, SELECTION_SEED, agent.deterministic, n_episodes)
+            play_episodes(player, agent.env, SELECTION_SEED, agent.deterministic, budget.n_episodes)
         )
 
     def tell(line: str) -> None:
@@ -196,12 +208,13 @@ def _search(
     sizes = [model.max_leaves] if model.max_leaves else SIZES
     trees, scores = dict[int, Node](), dict[int, Score]()
     shown = None if verbose else True  # a bar needs a terminal
-    bar = Bar(
-        total=n_steps * len(sizes), unit=" steps", unit_scale=True, disable=shown, file=sys.stdout
-    )
+    bar = Bar(unit=" steps", unit_scale=True, disable=shown, file=sys.stdout)
     with bar, own_randomness(teacher.model, model.seed):
         arena = Arena(teacher.model, teacher.env, model.policy, teacher.deterministic, bar.update)
-        search = Search(arena, n_steps, model.max_terms, model.seed)
+        search = Search(arena, budget.least_steps, model.max_terms, model.seed)
+        wanted = int(_EPISODES_PER_SEARCH * search.episode_steps)
+        n_steps = min(max(wanted, budget.least_steps), budget.most_steps)
+        bar.total = arena.n_steps + n_steps * len(sizes)
         if model.max_leaves:
             model.policy.tree = search.best_tree(sizes[0], n_steps, tell)
             model.num_timesteps = arena.n_steps
@@ -210,8 +223,8 @@ def _search(
         needed, passed = bottom.mean + ENOUGH * (top.mean - bottom.mean), list[int]()
         for size in sizes:
             # Larger trees than a good one only complete the picture.
-            budget = n_steps // 4 if passed else n_steps
-            model.policy.tree = tree = search.best_tree(size, budget, tell)
+            allowed = n_steps // 4 if passed else n_steps
+            model.policy.tree = tree = search.best_tree(size, allowed, tell)
             found, size = score(model, student), count_leaves(tree)
             if size not in scores or found.mean > scores[size].mean:
                 trees[size], scores[size] = tree, found
