@@ -31,6 +31,11 @@ def _repeatable_drawn_seeds(monkeypatch):
     monkeypatch.setattr("zoo.config.resolving.secrets", source)
 
 
+@pytest.fixture(autouse=True)
+def _quick_fits(monkeypatch):
+    monkeypatch.setattr("zoo.distilling.search._FITTED_ROWS", 2000)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

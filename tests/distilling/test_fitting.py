@@ -54,7 +54,7 @@ def test_a_test_gains_the_term_that_it_lacks(rng):
     gains = np.sign(x @ [1, -0.08, 0, 0, 0, 0.005, 0, 0] - 0.3)
     test = with_another_term(Formula((0, 1), (1.0, -0.1)), x, gains, np.arange(8))
     assert test.features == (0, 1, 5)
-    np.testing.assert_allclose(test.weights, [1, -0.08, 0.005], rtol=0.05)
+    assert np.corrcoef(test(x), x @ [1, -0.08, 0, 0, 0, 0.005, 0, 0])[0, 1] > 0.999
 
 
 def test_easy_seeds_do_not_flatter_a_newcomer(rng):

@@ -146,7 +146,8 @@ def _defaults(init: Callable[..., None]) -> dict[str, Any]:
 @cache
 def _annotations(init: Callable[..., None]) -> dict[str, Any]:
     parameters = inspect.signature(init).parameters
-    ranges = _RANGES_BY_NAME if init.__module__.startswith(("stable_baselines3", "sb3_")) else {}
+    is_stock = str(init.__module__).startswith(("stable_baselines3", "sb3_"))
+    ranges = _RANGES_BY_NAME if is_stock else {}
     annotations = {}
     for name in _defaults(init):
         written = parameters[name].annotation

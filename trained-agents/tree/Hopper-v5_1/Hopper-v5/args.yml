@@ -1,0 +1,4 @@
+algo: tree
+env: Hopper-v5
+seed: 101
+teacher: forest_ppo

@@ -1,0 +1,4 @@
+Hopper-v5:
+  policy: MlpPolicy
+  n_timesteps: 206546
+  max_leaves: 4

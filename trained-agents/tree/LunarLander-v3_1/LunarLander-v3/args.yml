@@ -1,0 +1,4 @@
+algo: tree
+env: LunarLander-v3
+seed: 202
+teacher: forest_ppo

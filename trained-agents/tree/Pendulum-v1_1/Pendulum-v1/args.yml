@@ -1,0 +1,4 @@
+algo: tree
+env: Pendulum-v1
+seed: 101
+teacher: forest_ppo
