@@ -85,11 +85,11 @@ def main():
             f"| {seed} | {seconds:.0f} | {scores} | {network.model.num_timesteps:,} |", flush=True
         )
     pairs = [
-        [train("forest_ppo", "Harbour-v0", 0, 50_000, is_masked=x)[1] for x in (True, False)]
-        for _ in range(3)
+        [train("forest_ppo", "Harbour-v0", 0, 16_000, is_masked=x)[1] for x in (True, False)]
+        for _ in range(12)
     ]
-    masked, plain = np.min(pairs, axis=0)
-    print(f"On Harbour, masks make training {masked / plain - 1:.1%} longer.")
+    cost = 1 - np.median([plain / masked for masked, plain in pairs])
+    print(f"On Harbour, masks cost {cost:.1%} of the training speed.")
 
 
 if __name__ == "__main__":

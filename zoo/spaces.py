@@ -94,6 +94,8 @@ class MaskLayout:
 
     def flat(self, mask: Any) -> np.ndarray:
         """A copy of one mask, which may also come as one mask per choice or per part."""
+        if type(mask) is np.ndarray and mask.shape == (self.width,):  # the usual case, at each step
+            return mask.astype(bool)
         if isinstance(mask, Mapping):
             mask = split(mask, self._keys)
             mask = [mask[key] for key in self._keys if key in mask]
