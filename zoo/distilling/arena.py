@@ -111,7 +111,8 @@ class Arena:
                         lessons.append(lesson.take(is_playing))
                     else:
                         lessons.append(self._ask(now.take(is_playing))[0])
-                recent.append(_mapped(np.copy, now))
+                if noted_share:
+                    recent.append(_mapped(np.copy, now))
                 seen, rewards, dones, infos = env.step(actions)
                 scores, lengths, step = (
                     scores + rewards * is_playing,
