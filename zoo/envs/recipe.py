@@ -128,6 +128,10 @@ def import_packages(packages: Iterable[str]) -> None:
 
 def find_spec(env_id: str) -> EnvSpec:
     """Look up an exact id. Unlike `gymnasium.make`, an id never chooses a module to import."""
+    if env_id.startswith(("MiniGrid-", "BabyAI-")) and env_id not in gymnasium.registry:
+        if not util.find_spec("minigrid"):
+            raise ZooError(f"{env_id} needs one more package: pip install 'forest-zoo[minigrid]'")
+        import_module("minigrid")
     if env_id == _FLAPPY_BIRD:
         if not util.find_spec("flappy_bird_gymnasium"):
             # It asks for pygame, which has no wheel for this Python, and runs on our pygame-ce.

@@ -43,6 +43,8 @@ class EnvMaker:
             env = TrainingSignal(env, self.atari)
         for wrapper, kwargs in self.wrappers:
             env = wrapped(env, wrapper, kwargs)
+        if type(parts_of(env.observation_space).get("mission")).__name__.endswith("MissionSpace"):
+            env = import_module("minigrid.wrappers").ImgObsWrapper(env)  # text is no observation
         return with_flat_observations(env)
 
     def _bare(self) -> gymnasium.Env[Any, Any]:

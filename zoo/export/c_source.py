@@ -11,7 +11,7 @@ import numpy as np
 from zoo.errors import ZooError
 from zoo.export.interface import Interface, comment, identifiers, interface_of
 from zoo.export.tree_sources import CWriter, Element, elements_of
-from zoo.policies.encodings import Flags, Numbers
+from zoo.policies.encodings import Codes, Flags, Numbers
 from zoo.policies.image_features import BANDS, GRID, N_PLANE_FEATURES
 from zoo.spaces import choice_sizes
 from zoo.storage.atomic import write_text
@@ -120,15 +120,16 @@ class _Frame:
                 case Flags():
                     flags = (features, sources.ravel()[encoding.sources], encoding.values)
                     self.flags += zip(*flags, strict=True)
-                    starts = np.ravel(given.parts[key].start)
-                    lasts = starts + choice_sizes(given.parts[key]) - 1
-                    self.categories += zip(sources.flat, starts, lasts, strict=True)
                 case _:
                     axis = encoding.channel_axis
                     planes = sources[None] if axis is None else np.moveaxis(sources, axis, 0)
                     for first, plane in zip(features[::N_PLANE_FEATURES], planes, strict=True):
                         steps = (plane[1, 0] - plane[0, 0], plane[0, 1] - plane[0, 0])
                         self.planes.append((first, plane[0, 0], *plane.shape, *steps))
+            if isinstance(encoding, Flags | Codes):
+                starts = np.ravel(given.parts[key].start)
+                lasts = starts + choice_sizes(given.parts[key]) - 1
+                self.categories += zip(sources.flat, starts, lasts, strict=True)
             spans.append((features, len(part.windows)))
             self.n_features, self.n_values = (
                 self.n_features + len(features),

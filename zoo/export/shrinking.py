@@ -19,6 +19,7 @@ from zoo.trees.columns import favourite_pairs, single_columns, varying_features
 from zoo.trees.forest import Forest
 from zoo.trees.growing import Tree, TreeOptions, grow_tree
 from zoo.trees.linear import LinearFitter
+from zoo.trees.tables import TableFitter, Tables
 
 _N_ROWS = 20_000
 _N_PAIRS = 64
@@ -88,7 +89,7 @@ def _best_copy(
     policy: Any = large.model.policy
     forest, shapes = policy.forest, []
     bare = size_of(_blank(forest, 1, 1, has_slopes=False))
-    linear = forest.slopes.size and size_of(_blank(forest, 1, 1, has_slopes=True)) - bare
+    linear = size_of(_blank(forest, 1, 1, has_slopes=True)) - bare
     has_slopes = 0 < linear < (max_bytes - bare) / 2
     for depth in _DEPTHS:
         per_tree = (
@@ -145,7 +146,10 @@ def _fitted(
     small = Forest(large.n_features, large.n_outputs, depth)
     small.bias = residuals.mean(axis=0, dtype=float)
     residuals = residuals - small.bias.astype(np.float32)
-    if has_slopes:
+    if has_slopes and len(large.tables):
+        small.tables = Tables(policy.features.codes, large.n_outputs)
+        residuals -= TableFitter(small.tables, x).boost(residuals, None, l2=0)
+    if has_slopes and large.slopes.size:
         fitter = LinearFitter(large.n_features)
         fitter.use_rows(x)
         residuals -= fitter.boost(small, residuals)
@@ -169,6 +173,7 @@ def _blank(like: Forest, depth: int, n_trees: int, has_slopes: bool) -> Forest:
             Tree(single_columns(np.full(depth, like.n_features - 1)), np.ones(depth), leaves)
         )
     if has_slopes:
+        forest.tables = like.tables
         forest.add_linear(like.bias, like.slopes, like.limits)
     return forest
 

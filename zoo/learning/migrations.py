@@ -1,4 +1,4 @@
-"""Bringing what format 1 holds into today's shape. Its models must play as they did."""
+"""Bringing what earlier formats hold into today's shape. Their models must play as they did."""
 
 from typing import Any
 
@@ -17,8 +17,27 @@ _STEP_COLUMNS = ("outputs", "actions", "log_probs", "rewards", "terminated", "tr
 
 
 def upgraded_model(manifest: dict[str, Any]) -> dict[str, Any]:
-    if manifest["format"] > 1:
+    for upgrade in (_to_format_2, _to_format_3)[manifest["format"] - 1 :]:
+        manifest = upgrade(manifest)
+    return manifest
+
+
+def _to_format_3(manifest: dict[str, Any]) -> dict[str, Any]:
+    """ForestPPO had a flag for every category, and neither novelty nor damping."""
+    state = manifest["state"]
+    if "linear_fitter" not in state.get("parameters", {}):
         return manifest
+    options = manifest["options"] | {"novelty": 0.0, "outlier_damping": 0.0}
+    if any(
+        isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        for part in parts_of(decode(manifest["observation_space"])).values()
+    ):
+        options["policy_kwargs"] = (options.get("policy_kwargs") or {}) | {"most_flags": None}
+    scalars = state["scalars"] | dict.fromkeys(["events", "episodes", "doubt"], 0.0)
+    return manifest | {"options": options, "state": state | {"scalars": scalars}}
+
+
+def _to_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
     options, state = dict(manifest["options"]), dict(manifest["state"])
     parameters = state.get("parameters", {})
     if "linear_fitter" in parameters:

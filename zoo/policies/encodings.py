@@ -89,6 +89,21 @@ class Numbers:
 
 
 @dataclass
+class Codes(Numbers):
+    """Each category as its own number, where a flag for each would be too many."""
+
+    starts: np.ndarray  # flat, as are the sizes
+    sizes: np.ndarray
+
+    def __call__(self, frame: Any, ops: Ops, dtype: type) -> Any:
+        rows = frame.reshape(frame.shape[0], -1)
+        places = ops.cast(rows, np.int64) - ops.constant(self.starts)
+        if not ops.require((places >= 0) & (places < ops.constant(self.sizes))):
+            raise LookupError
+        return ops.cast(rows, dtype)
+
+
+@dataclass
 class Flags:
     """A 0 or 1 for each category: whether element `sources[k]` equals `values[k]`."""
 

@@ -12,11 +12,14 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from zoo.errors import ZooError
-from zoo.policies.encodings import Encoding, Flags, Numbers, Ops, Picture, element_names
+from zoo.policies.encodings import Codes, Encoding, Flags, Numbers, Ops, Picture, element_names
 from zoo.policies.image_features import GRID
 from zoo.spaces import Key, Space, parts_of
+from zoo.trees.tables import Code
 
 MAX_FEATURES = 65_536
+MAX_CATEGORIES = 1 << 22
+_LARGEST_EXACT = 1 << 24  # in float32
 type Images = bool | Collection[str] | None
 _NUMPY = Ops()
 
@@ -45,14 +48,21 @@ class FeatureMap:
     :param images: Whether Boxes of two or three axes are images, or the keys of those that are.
         None goes by their type and bounds.
     :param exact_changes: Take the change between frames before rounding them to float32.
+    :param most_flags: A category with more values than this stays one number, a code.
     """
 
     def __init__(
-        self, space: Space, n_frames: int = 1, images: Images = None, exact_changes: bool = True
+        self,
+        space: Space,
+        n_frames: int = 1,
+        images: Images = None,
+        exact_changes: bool = True,
+        most_flags: int | None = None,
     ) -> None:
         self.n_frames, self.exact_changes = n_frames, exact_changes
         self.parts = {
-            key: _part(part, key, n_frames, images) for key, part in parts_of(space).items()
+            key: _part(part, key, n_frames, images, most_flags)
+            for key, part in parts_of(space).items()
         }
         self.is_settled = not self._with_origins()  # until then, `settle` may move the origins
 
@@ -90,6 +100,16 @@ class FeatureMap:
                 for source, name in enumerate(element_names(flags.shape, part.name)):
                     own = np.flatnonzero(flags.sources == source)
                     found[name] = (first + own, flags.values[own])
+            first += len(part)
+        return found
+
+    @property
+    def codes(self) -> list[Code]:
+        found, first = list[Code](), 0
+        for part in self.parts.values():
+            if isinstance(codes := part.encoding, Codes):
+                ranges = zip(codes.starts.tolist(), codes.sizes.tolist(), strict=True)
+                found += [Code(feature, *each) for feature, each in enumerate(ranges, first)]
             first += len(part)
         return found
 
@@ -150,7 +170,7 @@ def looks_like_an_image(space: spaces.Box, shape: tuple[int, ...]) -> bool:
     return is_float and is_scaled and side >= 64 and channels in ([1], [3], [4])
 
 
-def _part(space: Space, key: Key, n_frames: int, images: Images) -> Part:
+def _part(space: Space, key: Key, n_frames: int, images: Images, most_flags: int | None) -> Part:
     # A Tuple's parts have numbers for names.
     name = "obs" if key is None else re.sub(r"^(\d+)(?=/|$)", r"obs[\1]", key)
     windows: list[tuple[slice, ...]] = [(slice(None),)]
@@ -158,8 +178,7 @@ def _part(space: Space, key: Key, n_frames: int, images: Images) -> Part:
     match space:
         case spaces.Discrete() | spaces.MultiDiscrete():
             sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-            _check_width(sizes.sum(dtype=float), name)
-            encoding = Flags.of(sizes, np.asarray(space.start))
+            encoding = _categories(sizes, np.asarray(space.start), most_flags, name)
         case spaces.MultiBinary():
             encoding = Numbers(space.shape, None)
         case spaces.Box():
@@ -175,6 +194,19 @@ def _part(space: Space, key: Key, n_frames: int, images: Images) -> Part:
     part = Part(name, encoding, windows)
     _check_width(len(part), name)
     return part
+
+
+def _categories(
+    sizes: np.ndarray, starts: np.ndarray, most_flags: int | None, name: str
+) -> Flags | Codes:
+    total = sizes.sum(dtype=float)
+    is_exact = np.abs(starts, dtype=float).max() + MAX_CATEGORIES < _LARGEST_EXACT
+    if most_flags is None or sizes.max() <= most_flags or not is_exact:
+        _check_width(total, name)
+        return Flags.of(sizes, starts)
+    if total > MAX_CATEGORIES:
+        raise ZooError(f"'{name}' has {total:,.0f} categories; the limit is {MAX_CATEGORIES:,}")
+    return Codes(sizes.shape, None, *(each.ravel().astype(np.int64) for each in (starts, sizes)))
 
 
 def _box(space: spaces.Box, shape: tuple[int, ...], key: Key, images: Images) -> Numbers | Picture:

@@ -18,7 +18,7 @@ from zoo.trees.forest import Forest
 class ForestPolicy(ArrayPolicy):
     """observation -> `features` -> `forest` -> `head` -> action.
 
-    `n_frames`, `images` and `exact_changes` are `FeatureMap`'s; the last two are `Head`'s.
+    The four options from `n_frames` are `FeatureMap`'s; the last two are `Head`'s.
     """
 
     source_form = "forest"
@@ -32,13 +32,14 @@ class ForestPolicy(ArrayPolicy):
         n_frames: int = 1,
         images: Images = None,
         exact_changes: bool = True,
+        most_flags: int | None = None,
         log_std_init: float | None = None,
         outputs_probabilities: bool = False,
     ) -> None:
         super().__init__(observation_space, action_space)
-        self.features = FeatureMap(observation_space, n_frames, images, exact_changes)
+        self.features = FeatureMap(observation_space, n_frames, images, exact_changes, most_flags)
         self.head = Head(action_space, log_std_init, outputs_probabilities)
-        self.forest = Forest(len(self.features), self.head.n_outputs, depth)
+        self.forest = Forest(len(self.features), self.head.n_outputs, depth, self.features.codes)
         if outputs_probabilities:
             self.forest.bias[:] = 1 / self.head.n_outputs
 

@@ -80,6 +80,10 @@ def forest_outputs(forest: Forest, x: Tensor) -> Tensor:
     if forest.slopes.size:
         inside = x.maximum(constant(forest.limits[0])).minimum(constant(forest.limits[1]))
         outputs = outputs + inside.double() @ constant(forest.slopes.T)
+    if len(tables := forest.tables):
+        rows = x.index_select(1, constant(tables.features)).long() + constant(tables.offsets)
+        looked_up = torch.nn.functional.embedding(rows, constant(tables.values))
+        outputs = outputs + looked_up.sum(1).double()
     if len(forest):
         columns = forest.columns.ravel()
         first, second = (

@@ -14,7 +14,7 @@ import numpy as np
 from zoo.errors import ZooError
 from zoo.storage.atomic import atomic_write
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 16 << 20
 MAX_MEMBERS = 20_000

@@ -39,9 +39,11 @@ class Attribution:
             shares, totals = (each[:, ::2] + each[:, 1::2] for each in (shares, totals))
         self.base = forest.bias + self._node_values[0].sum(axis=(0, 1))
         self.base += forest.slopes @ linear.mean(axis=0, dtype=float)
+        self._looked_up = forest.tables.values[forest.tables.rows(x)].astype(float)
+        self.base += self._looked_up.mean(axis=1).sum(axis=0)
 
     def shares(self) -> Iterator[Share]:
-        """Each distinct column of the trees, and then each slope."""
+        """Each distinct column of the trees, each table, and then each slope."""
         forest, depth = self._forest, self._forest.depth
         columns, inverse, counts = np.unique(forest.columns.ravel(), False, True, True)
         places = np.split(np.argsort(inverse, kind="stable"), counts.cumsum()[:-1])
@@ -57,6 +59,8 @@ class Attribution:
                 if weight
                 else Share((first,), (1,), total)
             )
+        for feature, values in zip(forest.tables.features.tolist(), self._looked_up, strict=True):
+            yield Share((feature,), (1,), values - values.mean(axis=0))
         for feature, slopes in enumerate(forest.slopes.T):
             yield Share((feature,), (1,), np.outer(self._centred[:, feature], slopes), True)
 

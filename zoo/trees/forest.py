@@ -1,6 +1,6 @@
 """A sum of oblivious trees and a linear part, kept in flat arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from zoo.trees.predicting import (
     find_leaves,
 )
 from zoo.trees.simd import LANES
+from zoo.trees.tables import Code, Tables
 
 MAX_DEPTH = 12
 _DistinctTests = tuple[np.ndarray, np.ndarray, tuple[int, ...]]
@@ -25,9 +26,12 @@ def no_limits(n_features: int) -> np.ndarray:
 
 
 class Forest:
-    """`bias + slopes @ x.clip(*limits) + the trees`, from `n_features` floats to `n_outputs`."""
+    """`the trees + the tables + bias + slopes @ x.clip(*limits)`, from features to outputs."""
 
-    def __init__(self, n_features: int, n_outputs: int, depth: int) -> None:
+    def __init__(
+        self, n_features: int, n_outputs: int, depth: int, codes: Sequence[Code] = ()
+    ) -> None:
+        self.tables = Tables(codes, n_outputs)
         self.n_features, self.n_outputs, self.depth = n_features, n_outputs, depth
         self._tests: _DistinctTests | None = None  # kept until the trees change
         self._allocate(0)
@@ -61,6 +65,7 @@ class Forest:
         else:
             trees = (self.columns, self.thresholds, self.leaves)
             run_sliced(add_leaf_values, len(x), len(self), x, *trees, outputs)
+        self.tables.add_to(outputs, x)
         add_linear_part(x, self.bias, self.slopes, self.limits, outputs)
         return outputs
 
@@ -75,6 +80,7 @@ class Forest:
     def clear(self) -> None:
         self._n_trees = 0
         self._tests = None
+        self.tables.values[:] = 0
         self.bias = np.zeros(self.n_outputs)
         self.slopes = np.zeros((self.n_outputs, 0))  # no columns until a linear part is added
         self.limits = no_limits(0)
@@ -95,6 +101,7 @@ class Forest:
     def scale(self, factor: float) -> None:
         """Multiply the forest's output by `factor`."""
         self.leaves[:] *= np.float32(factor)
+        self.tables.values *= np.float32(factor)
         self.bias, self.slopes = self.bias * factor, self.slopes * factor
 
     def keep(self, trees: np.ndarray | slice) -> None:
@@ -103,7 +110,7 @@ class Forest:
 
     def state_dict(self) -> dict[str, np.ndarray]:
         names = ("columns", "thresholds", "leaves", "bias", "slopes", "limits")
-        return {name: getattr(self, name).copy() for name in names}
+        return {name: getattr(self, name).copy() for name in names} | self.tables.state_dict()
 
     def load_state_dict(self, state: Mapping[str, np.ndarray], strict: bool = True) -> None:
         """Become the saved forest. Kernels check no bounds, so everything is checked here."""
@@ -129,6 +136,7 @@ class Forest:
             raise ZooError("the forest holds a NaN or an infinity")
         if not np.isin(np.abs(np.frexp(columns["weight"])[0]), (0, 0.5)).all():
             raise ZooError("the forest has a pair whose weight is not a power of two")
+        self.tables.load_state_dict(state)
         self._allocate(len(columns))
         self._fill(columns, thresholds, leaves)
         self.bias, self.slopes = np.array(bias, float), np.array(slopes, float, order="C")

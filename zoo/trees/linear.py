@@ -9,6 +9,7 @@ from zoo.kernels import kernel
 from zoo.trees.forest import Forest, no_limits
 
 _RIDGE = 0.01  # relative to each feature's squared scale
+_RIDGE_IF_IDLE = 0.3
 
 
 class LinearFitter:
@@ -25,7 +26,8 @@ class LinearFitter:
         self.scale = np.zeros(n_features)
         self.seen, self.limits = np.zeros((2, n_features), np.float32), no_limits(n_features)
 
-    def use_rows(self, x: np.ndarray) -> None:
+    def use_rows(self, x: np.ndarray, slopes: np.ndarray | None = None) -> None:
+        """Given the `slopes` so far, a feature with a small one moves slowly: it may be noise."""
         x = self._within_limits(x)
         self._mean = x.mean(axis=0, dtype=float)
         centred = x - self._mean
@@ -34,7 +36,11 @@ class LinearFitter:
         self._inverse_scale = 1 / np.where(self.scale > 0, self.scale, np.inf)
         self._standard = (centred * self._inverse_scale).astype(np.float32)
         covariance = (self._standard.T @ self._standard).astype(float) / len(x)
-        self._solve = np.linalg.inv(covariance + _RIDGE * np.eye(x.shape[1])) / len(x)
+        ridge = np.full(x.shape[1], _RIDGE)
+        if slopes is not None and slopes.any():
+            sizes = np.linalg.norm(slopes * self.scale, axis=0)
+            ridge += _RIDGE_IF_IDLE * (1 / np.maximum(sizes / sizes.max(), 0.1) - 1)
+        self._solve = np.linalg.inv(covariance + np.diag(ridge)) / len(x)
 
     def boost(self, forest: Forest, targets: np.ndarray) -> np.ndarray:
         """Add the fit to the forest's linear part. Returns what that adds to each row's output."""

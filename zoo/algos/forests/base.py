@@ -29,7 +29,7 @@ MaxTrees = Annotated[
     int, Field(ge=8), "The policy's budget; past it, the lightest trees are folded into the rest."
 ]
 
-_POLICY_KWARGS = ("n_frames", "images", "exact_changes", "log_std_init")
+_POLICY_KWARGS = ("n_frames", "images", "exact_changes", "most_flags", "log_std_init")
 _BYTES_PER_FEATURE = 8  # the floats, their bins, and the copies that an update makes
 _BYTES_PER_OUTPUT = 48
 
@@ -53,6 +53,7 @@ class ForestAlgorithm(_ForestBase):
     )
     normalizes_observations: ClassVar[bool] = False
     outputs_probabilities: ClassVar[bool] = False
+    most_flags: ClassVar[int | None] = None  # only a method that fits tables can take codes
     instead_of: ClassVar[dict[str, str]] = {
         "learning_rate": "step_size, which scales each new tree",
         "batch_size": "n_steps, the steps per env that an update learns from",
@@ -78,7 +79,8 @@ class ForestAlgorithm(_ForestBase):
             self.action_space,
             self.depth,
             outputs_probabilities=self.outputs_probabilities,
-            **{"log_std_init": self.log_std_init} | self.policy_kwargs,
+            **{"log_std_init": self.log_std_init, "most_flags": self.most_flags}
+            | self.policy_kwargs,
         )
         self.budget = TreeBudget(self.policy.forest, self.max_trees)
         self.pair_finder = PairFinder(len(self.policy.features))

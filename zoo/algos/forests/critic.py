@@ -1,26 +1,34 @@
 """A value function that is a boosted forest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from zoo.errors import ZooError
 from zoo.learning.batch import Batch
 from zoo.trees.binning import BinnedData
 from zoo.trees.budget import TreeBudget
 from zoo.trees.forest import Forest
 from zoo.trees.growing import TreeOptions, grow_tree
 from zoo.trees.linear import LinearFitter
+from zoo.trees.tables import Code, TableFitter
 
-_LINEAR_STEP = 0.5
+_LINEAR_STEP, _TABLE_L2 = 0.5, 1.0
 
 
 class ForestCritic:
     """Keeps its values on the replayed steps up to date, so that only new steps are predicted."""
 
-    def __init__(self, n_features: int, depth: int, max_trees: int) -> None:
-        self.forest = Forest(n_features, 1, depth)
+    def __init__(self, n_features: int, codes: Sequence[Code], depth: int, max_trees: int) -> None:
+        self.forest = Forest(n_features, 1, depth, codes)
         self._budget = TreeBudget(self.forest, max_trees)
         self._values = np.zeros((0, 1), np.float32)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.forest.predict(x)[:, 0]
+
+    def clear(self) -> None:
+        self.forest.clear()
 
     def evaluate(self, batch: Batch, n_new_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The value of each step's state and of its true successor, given the last batch's rows."""
@@ -49,6 +57,7 @@ class ForestCritic:
         values = forest.predict(x) if self._budget.make_room(n_trees, x, rng) else self._values
         if linear:
             values += linear.boost(forest, _LINEAR_STEP * (targets - values))
+        values += TableFitter(forest.tables, x).boost(targets - values, None, _TABLE_L2)
         for _ in range(n_trees):
             if decay < 1:
                 forest.scale(decay)
@@ -72,4 +81,6 @@ class ForestCritic:
         return self.forest.state_dict()
 
     def load_state_dict(self, state: Mapping[str, np.ndarray], strict: bool = True) -> None:
+        if "columns" not in state:
+            raise ZooError("its critic is a network, and cannot become a forest")
         self.forest.load_state_dict(state)

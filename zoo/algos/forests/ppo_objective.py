@@ -8,7 +8,7 @@ import numpy as np
 from zoo.maths.distributions import Derivatives, clipped_surrogate, clipped_surrogate_weights
 from zoo.policies.heads import Head, Masks
 
-PULL_INTO_BOX = 0.1  # a mean outside the box acts like one on its edge, but explores less
+PULL_INTO_BOX = 0.03  # a mean outside the box acts like one on its edge, but explores less
 MAX_LOG_RATIO = 1.0  # PPO's clip does not bound the weight of a bad action that became likelier
 
 
