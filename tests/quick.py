@@ -23,7 +23,7 @@ LEARNERS = [name for name in zoo.ALGORITHMS if name != "tree"]  # a tree is dist
 SMALL = {"learning_rate": 0.02, "policy_kwargs": {"net_arch": [16]}}
 QUICK = {
     "ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
-    "forest_ppo": {"n_steps": 64, "iters": 4, "valiters": 4},
+    "forest_ppo": {"n_steps": 64, "iters": 4},
     "pg_boost": {"n_steps": 32},
     "greedy_clone": {"n_steps": 64},
     "dist_matching": {"n_steps": 64},

@@ -121,6 +121,7 @@ OBSERVATIONS = {
     "image": (spaces.Box(0, 255, (40, 40, 3), np.uint8), [picture(20), picture(21)]),
     "discrete": (spaces.Discrete(50, start=-9), [30, -9]),
     "multi_discrete": (spaces.MultiDiscrete([3, 4]), [np.array([2, 0]), np.array([2, 3])]),
+    "many_categories": (spaces.Discrete(60_000, start=-9), [31_000, 31_001]),
     "multi_binary": (spaces.MultiBinary(2), [np.int8([1, 0]), np.int8([1, 1])]),
     "colour": (dict_cue().observation_space, dict_cue().shown),
     "dict": (

@@ -27,12 +27,11 @@ def test_every_action_space_is_learned_and_saved(algo, name):
 
 
 @pytest.mark.parametrize("reward", [1e-9, 1, 1e9])
-def test_the_critic_bootstraps_at_time_outs(reward):
+@pytest.mark.parametrize("critic", [{"valstep": 0.5}, {"critic_type": "network"}])
+def test_the_critic_bootstraps_at_time_outs(reward, critic):
     env = gymnasium.make("Constant-v0", reward=reward)
-    model = build("forest_ppo", env, gamma=0.9, valstep=0.5).learn(3000)
-    assert model.critic.forest.predict(np.zeros((1, 1))).item() == pytest.approx(
-        10 * reward, rel=0.01
-    )
+    model = build("forest_ppo", env, gamma=0.9, **critic).learn(3000)
+    assert model.predict_values(np.zeros(1)) == pytest.approx(10 * reward, rel=0.01)
 
 
 def test_the_critic_values_rewards_raised_to_their_power():

@@ -34,6 +34,7 @@ def estimates_by_loop(batch, value_of, weights, gamma, trace):
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1"])
 def test_each_tree_is_fitted_to_the_gradient_of_the_clipped_objective(env_id, monkeypatch):
     options = {"n_steps": 50, "linear_step": 0, "step_size": 0.8, "l2": 1, "clip_range": 0.1}
+    options |= {"valiters": 4, "novelty": 0}
     env = gymnasium.make(env_id, max_episode_steps=17)
     model = build("forest_ppo", env, ent_coef=0.05, gamma=0.9, gae_lambda=0.8, **options).learn(150)
     before, fitted = copy.deepcopy(model), {forest_ppo: [], critic: []}
@@ -55,9 +56,8 @@ def test_each_tree_is_fitted_to_the_gradient_of_the_clipped_objective(env_id, mo
     np.testing.assert_allclose(fitted[critic][0][:, 0], weights * estimates, atol=1e-3)
 
     advantages = weights * (estimates - (weights * estimates).sum() / weights.sum())
-    advantages = torch.tensor(
-        advantages / max(advantages.std(), 0.97 * before.scalars["advantage_scale"])
-    )
+    spread = 1.25 * np.abs(advantages).mean() if head.n_means else advantages.std()
+    advantages = torch.tensor(advantages / max(spread, 0.97 * before.scalars["advantage_scale"]))
     for gradients in fitted[forest_ppo]:
         outputs = torch.tensor(forest.predict(x), requires_grad=True)
         pi = distribution(outputs, head)
@@ -65,7 +65,7 @@ def test_each_tree_is_fitted_to_the_gradient_of_the_clipped_objective(env_id, mo
         objective = torch.min(ratios * advantages, ratios.clamp(0.9, 1.1) * advantages)
         (expected,) = torch.autograd.grad((objective + 0.05 * pi.entropy()).sum(), outputs)
         if head.n_means:  # per standard deviation, and pulled back into the box
-            expected = expected * pi.scale[:, None] - 0.1 * (outputs - outputs.clamp(-1, 1))
+            expected = expected * pi.scale[:, None] - 0.03 * (outputs - outputs.clamp(-1, 1))
         is_compared = (ratios < np.e) & (((ratios - 1).abs() - 0.1).abs() > 1e-4)
         np.testing.assert_allclose(
             gradients[is_compared], expected.detach()[is_compared], atol=2e-3

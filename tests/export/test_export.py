@@ -23,7 +23,15 @@ from zoo.spaces import assemble, parts_of, split
 
 
 def mixed():
-    names = ("offset", "huge", "discrete", "multi_discrete", "multi_binary", "image")
+    names = (
+        "offset",
+        "huge",
+        "discrete",
+        "many_categories",
+        "multi_discrete",
+        "multi_binary",
+        "image",
+    )
     space = spaces.Dict({name: OBSERVATIONS[name][0] for name in names})
     shown = [{name: OBSERVATIONS[name][1][cue] for name in names} for cue in (0, 1)]
     return Cue(space, ACTIONS["multi_discrete"][0], shown, ACTIONS["multi_discrete"][1])

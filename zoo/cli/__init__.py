@@ -22,6 +22,7 @@ COMMANDS = {
     "benchmark": "Replay stored agents",
     "list": "Show the algorithms and the local runs",
     "record_video": "Film an agent, as MP4 or GIF",
+    "collect": "Record an agent's or a rule's play as a table or a Minari dataset",
     "distill": "Turn an agent into one small tree",
     "explain": "Show what a forest or a tree looks at, and why it acts",
     "export": "Write an agent as ONNX, C or Python",

@@ -2,7 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -118,6 +119,12 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
 
 
+def add_teacher_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--teacher", metavar="X", help="a model file of any algorithm, or a rule as module:function"
+    )
+
+
 def choose_agent(
     args: argparse.Namespace, must_be_sound: bool = False, passing_over: str | None = None
 ) -> tuple[Path, dict[str, Any]]:
@@ -160,6 +167,31 @@ def choose_agent(
         "packages": [*args.gym_packages, *typed],
         "device": args.device,
     }
+
+
+def open_teacher(args: argparse.Namespace, passing_over: str | None = None) -> tuple[Any, Any]:
+    """The rule that --teacher names, or else a model file; and a context with its `Agent`."""
+    from zoo.envs.recipe import EnvRecipe, import_packages, typed_id
+    from zoo.experiment.agents import as_agent, load_agent
+    from zoo.experiment.rules import rule_of
+
+    if args.teacher and args.model:
+        raise ZooError("--teacher and --model both name the agent")
+    if not (rule := rule_of(args.teacher)):
+        args = argparse.Namespace(**vars(args) | {"model": args.teacher or args.model})
+        path, loading = choose_agent(args, must_be_sound=True, passing_over=passing_over)
+        return path, _opened_later(partial(load_agent, path, **loading))
+    if not args.env:
+        raise ZooError("a rule names no env; name one with --env")
+    import_packages(args.gym_packages)
+    recipe = EnvRecipe(env_id=typed_id(args.env)[0], env_kwargs=args.env_kwargs)
+    return args.teacher, as_agent(rule, recipe)
+
+
+@contextmanager
+def _opened_later(load: Callable[[], Any]) -> Iterator[Any]:
+    with load() as agent:
+        yield agent
 
 
 def open_agent(

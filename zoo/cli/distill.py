@@ -2,11 +2,12 @@
 
 import argparse
 
-from zoo.cli.arguments import add_agent_arguments, choose_agent, whole_number
+from zoo.cli.arguments import add_agent_arguments, add_teacher_argument, open_teacher, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
+    add_teacher_argument(parser)
     add, count = parser.add_argument, whole_number(1)
     add("--max-leaves", type=count, help="default: the fewest that keep 95%% of the teacher's lead")
     add("--max-terms", type=count, help="in a test (3 at most) or in a Box action's formula")
@@ -15,12 +16,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from zoo.experiment.agents import load_agent
     from zoo.experiment.distilling import distill
+    from zoo.experiment.offline import distill_from_logs, logged_states
     from zoo.experiment.runs import log_folder_of
 
-    path, loading = choose_agent(args, must_be_sound=True, passing_over="tree")
-    with load_agent(path, **loading) as teacher:
+    path, opening = open_teacher(args, passing_over="tree")
+    if not args.env and logged_states(path):
+        folder = log_folder_of(args.folder)
+        distill_from_logs(path, args.max_leaves, args.max_terms, folder, args.verbose)
+        return
+    with opening as teacher:
         if args.verbose:
             print(f"Teacher: {path}", flush=True)
         distill(

@@ -1,11 +1,12 @@
 """`zoo export`."""
 
 import argparse
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zoo.cli.arguments import add_agent_arguments, open_agent, whole_number
+from zoo.cli.arguments import add_agent_arguments, choose_agent, whole_number
 from zoo.errors import ZooError
 
 _FORMATS = {".onnx": "onnx", ".c": "c", ".h": "c", ".py": "python"}
@@ -29,9 +30,14 @@ def run(args: argparse.Namespace) -> None:
     if args.prefix and kind != "c":
         raise ZooError("--prefix is for C")
     import zoo
+    from zoo.experiment.offline import logged_states
 
-    model_file, agent = open_agent(args, None, must_be_sound=True)
-    with agent:
+    model_file, loading = choose_agent(args, must_be_sound=True)
+    with ExitStack() as stack:
+        if not (args.env or args.max_bytes) and logged_states(model_file):
+            agent = zoo.load_model(model_file)
+        else:
+            agent = stack.enter_context(zoo.load_agent(model_file, **loading))
         if args.output.exists() and args.output.samefile(model_file):
             raise ZooError("-o names the model itself")
         if args.max_bytes:
@@ -42,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         size = f"{args.output.stat().st_size:,} bytes"
         size += f" of source, at most about {compiled:,} once compiled" if kind == "c" else ""
         print(f"Exported {model_file} to {args.output}: {size}")
-        if agent.recipe.is_atari or agent.recipe.env_wrapper:
+        if (recipe := getattr(agent, "recipe", None)) and (recipe.is_atari or recipe.env_wrapper):
             print("Its observations are those that the run's env wrappers give.")
 
 

@@ -11,6 +11,7 @@ from zoo.cli.arguments import (
     add_allow_text_argument,
     add_job_arguments,
     add_shared_arguments,
+    add_teacher_argument,
     whole_number,
 )
 from zoo.errors import ZooError
@@ -18,15 +19,19 @@ from zoo.errors import ZooError
 _EXCLUDED_BY_MODE = {
     # A resumed run keeps its own settings.
     "resume": "algo env seed conf_file hyperparams env_kwargs trained_agent trial_id optimize "
+    "teacher dataset offline "
     "dry_run eval_freq eval_episodes n_eval_envs eval_env_kwargs save_freq save_replay_buffer",
-    "optimize": "trained_agent trial_id",
+    "optimize": "trained_agent trial_id teacher dataset",
+    "teacher": "trained_agent dataset",
+    "dataset": "trained_agent",
+    "offline": "dry_run",
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, steps = parser.add_argument, whole_number()
-    add("--algo", default="ppo", help=f"{', '.join(ALGORITHMS)} (default: ppo)")
-    add("--env", default="CartPole-v1", help="Gymnasium id (default: CartPole-v1)")
+    add("--algo", help=f"{', '.join(ALGORITHMS)} (default: ppo; forest_ppo from a teacher or logs)")
+    add("--env", help="Gymnasium id (default: CartPole-v1; none with --dataset)")
     add(
         "-n",
         "--n-timesteps",
@@ -39,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "-conf", "--conf-file", help="YAML file, .py file or module of hyperparameters")
     add("-params", "-param", "--hyperparams", action=Assignments, help="replace config keys")
     add("-i", "--trained-agent", metavar="ZIP", help="start from this model, in a new run folder")
+    add_teacher_argument(parser)
+    add("--dataset", metavar="LOGS", help="start from a CSV or Parquet table, or a Minari dataset")
+    add("--offline", action="store_true", help="take only the spaces from --env, and play nothing")
     add(
         "--eval-freq",
         type=steps,
@@ -108,10 +116,15 @@ def run(args: argparse.Namespace) -> int:
     from zoo.experiment.threads import use_threads
     from zoo.experiment.training import TrainingOptions, train
 
-    args.env, typed = typed_id(args.env)
+    args.env, typed = typed_id(args.env) if args.env else (None, ())
     args.gym_packages = [*args.gym_packages, *typed]
     _refuse_contradictions(args)
     use_threads(args.num_threads)
+    args.algo = args.algo or ("forest_ppo" if args.teacher or args.dataset else "ppo")
+    if args.offline or (args.dataset and not args.env):
+        _learn_from_logs(args)
+        return 0
+    args.env = args.env or "CartPole-v1"
     options = _options(TrainingOptions, args)
     if args.resume:
         from zoo.experiment.resuming import resume
@@ -135,6 +148,25 @@ def run(args: argparse.Namespace) -> int:
     return 128 + result.stopped_by if result.stopped_by else 0
 
 
+def _learn_from_logs(args: argparse.Namespace) -> None:
+    from zoo.experiment.offline import learn_from_logs
+
+    if not args.dataset:
+        raise ZooError("--offline learns from logs, so it needs --dataset")
+    if args.algo != "forest_ppo":
+        raise ZooError(f"only forest_ppo learns from logs alone, not {args.algo}")
+    if args.n_timesteps != -1 or (not args.env and (args.conf_file or args.dry_run)):
+        raise ZooError("-n, -c and --dry-run are for runs that play: add --env, without --offline")
+    learn_from_logs(
+        args.dataset,
+        _config(args) if args.env else None,
+        hyperparams=args.hyperparams,
+        seed=max(0, args.seed),
+        log_folder=args.log_folder,
+        verbose=args.verbose,
+    )
+
+
 def _refuse_contradictions(args: argparse.Namespace) -> None:
     if args.log_interval == 0:
         raise ZooError("--log-interval must be positive, -1 (the default) or -2 (no logging)")
@@ -143,9 +175,9 @@ def _refuse_contradictions(args: argparse.Namespace) -> None:
     if args.resume:  # the command that began the run may be repeated with `--resume` added
         folder = Path(args.resume).resolve()
         if folder.parent.name == args.algo and folder.name.startswith(
-            f"{args.env.replace('/', '-')}_"
+            f"{str(args.env).replace('/', '-')}_"
         ):
-            args = argparse.Namespace(**vars(args) | {"algo": "ppo", "env": "CartPole-v1"})
+            args = argparse.Namespace(**vars(args) | {"algo": None, "env": None})
     add_arguments(parser := argparse.ArgumentParser())
     for mode, excluded in _EXCLUDED_BY_MODE.items():
         for name in excluded.split() if getattr(args, mode) else ():

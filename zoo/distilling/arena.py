@@ -100,17 +100,19 @@ class Arena:
         with batched.parking(~is_playing):  # type: ignore[attr-defined]
             while is_playing.any() and step < longest:
                 now = _Moment(seen, self._view.features(seen, dones, step), self._masks())
+                earlier = state
                 if flat is None:
-                    actions, state = self._predict(now, state, dones, self._is_greedy)
+                    actions, state = self._predict(now, earlier, dones, self._is_greedy)
                 else:
                     outputs = flat.predict(now.x, head.n_outputs, tree_of_env)[0]
                     actions = head.actions(self.student.for_the_head(outputs), None, now.masks)
-                if noted_share and (not step or rng.random() < noted_share):
-                    if self._has_state:
-                        lesson, state = self._ask(now, state, dones)
-                        lessons.append(lesson.take(is_playing))
-                    else:
-                        lessons.append(self._ask(now.take(is_playing))[0])
+                is_noted = noted_share and (not step or rng.random() < noted_share)
+                if noted_share and self._has_state:  # its memory must see every step
+                    lesson, later = self._ask(now, earlier, dones)
+                    state = later if flat else state
+                    lessons += [lesson.take(is_playing)] if is_noted else []
+                elif is_noted:
+                    lessons.append(self._ask(now.take(is_playing))[0])
                 if noted_share:
                     recent.append(_mapped(np.copy, now))
                 seen, rewards, dones, infos = env.step(actions)
@@ -149,7 +151,8 @@ class Arena:
 
     def _ask(self, now: _Moment, state: Any = None, starts: Any = None) -> tuple[Lessons, Any]:
         head, n_rows = self.student.head, len(now.x)
-        is_greedy = getattr(self.teacher.policy, "always_greedy", False)
+        policy = self.teacher.policy
+        is_greedy = getattr(policy, "always_greedy", False) or hasattr(policy, "lstm_actor")
         chances, numbers = np.zeros((n_rows, head.n_logits)), np.zeros((n_rows, 0))
         if head.n_means or is_greedy:
             actions, state = self._predict(now, state, starts, is_greedy=True)

@@ -136,9 +136,11 @@ def _cut_at_random(tree: Node, rng: np.random.Generator) -> Node:
     )
 
 
-def sketch(policy: TreePolicy, lessons: Lessons, n_leaves: int, hints: np.ndarray) -> Node:
+def sketch(
+    policy: TreePolicy, lessons: Lessons, n_leaves: int, hints: np.ndarray, max_terms: int | None
+) -> Node:
     """One tree that imitates the lessons, with no play to choose it."""
     rng = np.random.default_rng(0)
-    judge = Judge(policy, lessons.take(rng.permutation(len(lessons.x))), patience=1, max_terms=3)
+    judge = Judge(policy, lessons.take(rng.permutation(len(lessons.x))), 1, max_terms or 3)
     tree = Grower(judge, Splitter(judge, hints, rng), rng).fit(n_leaves, n_tries=4)
     return Dials(policy, tree, lessons.x).turned()

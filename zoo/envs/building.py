@@ -104,6 +104,11 @@ class FlatObservations(VecEnvWrapper):
         return split(observations, self._space.spaces), rewards, dones, infos
 
 
+def nested_space(env: VecEnv) -> Any:
+    """The env's own Tuples or Dicts of observations, if they were flattened."""
+    return env.get_attr("nested_space", 0)[0] if env.has_attr("nested_space") else None
+
+
 def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 

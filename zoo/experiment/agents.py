@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import gymnasium
 from stable_baselines3.common.monitor import Monitor
@@ -25,6 +25,7 @@ from zoo.envs.tally import Tally
 from zoo.errors import ZooError
 from zoo.experiment.evaluation import Episode, fresh_seed, play_episodes
 from zoo.experiment.rl_zoo_runs import describe_rl_zoo_run
+from zoo.experiment.rules import Rule, rule_of
 from zoo.experiment.runs import env_name
 from zoo.learning.saving import SavedSafely, model_from_manifest
 from zoo.spaces import Space, parts_of
@@ -106,7 +107,7 @@ def load_agent(
         info = run_info(saved_recipe, saved_recipe.plays_greedily)
     elif not (info := manifest.get("run") or {}):
         if not (bare := recipe or (env_id and EnvRecipe(env_id=env_id, env_kwargs=kwargs))):
-            raise ZooError(f"{path} names no env, as `train` did not save it; name one with --env")
+            raise ZooError(f"{path} came from logs or `model.save`, so it names no env; use --env")
         with reading(path):
             space, normalizer = (
                 decode(manifest["observation_space"]),
@@ -142,11 +143,18 @@ def load_agent(
 def as_agent(
     subject: Any, env: Any = None, n_envs: int | None = None, render_mode: str | None = None
 ) -> Iterator[Agent]:
-    """An `Agent`, a model or a model file as an agent. A model and its training are left alone.
+    """An `Agent`, a model, a model file or a rule as an agent. A model and its training are left alone.
 
     :param env: An id, a recipe, an env or a VecEnv; by default the one that it was trained on.
     :param n_envs: How many envs to build, where there is a recipe; and likewise `render_mode`.
     """
+    if function := rule_of(subject):
+        if not isinstance(env, str | EnvRecipe):
+            raise ZooError("a rule names no env, so pass a registered id or an EnvRecipe")
+        named = EnvRecipe(env_id=typed_id(env)[0]) if isinstance(env, str) else env
+        with closing(make_env(named, n_envs or 1, training=False, render_mode=render_mode)) as own:
+            yield Agent(cast(Any, Rule(function, own)), own, named, True)
+        return
     if isinstance(subject, str | Path):
         given: Any = {"env_id": env} if isinstance(env, str) else {"recipe": env}
         with load_agent(subject, n_envs or 1, render_mode=render_mode, **given) as agent:
@@ -163,6 +171,13 @@ def as_agent(
             return
         deterministic, names, model = subject.deterministic, subject.feature_names, subject.model
         env = subject.recipe if env is None else env
+    if isinstance(model, Rule):
+        with ExitStack() as stack:
+            if isinstance(env, VecEnv):
+                yield Agent(subject.model, env, None, True)
+            else:
+                yield stack.enter_context(as_agent(model.function, env, n_envs, render_mode))
+        return
     if not isinstance(model, SavedSafely):
         raise ZooError(f"expected one of Forest Zoo's models, or an agent, not {type(model)}")
     if model.run_info and deterministic is None:
@@ -170,7 +185,7 @@ def as_agent(
     with ExitStack() as stack:
         recipe, vec_env = _env_for(model, env, n_envs or 1, render_mode, stack)
         twin = object.__new__(type(model))
-        vars(twin).update(vars(model), saved_normalizer=_normalizer_of(model))
+        vars(twin).update(vars(model), saved_normalizer=normalizer_of(model))
         twin._attach(vec_env)
         if deterministic is None:
             deterministic = recipe is None or recipe.plays_greedily
@@ -191,7 +206,7 @@ def _env_for(
             raise ZooError("this model has no env, so pass one")
     if isinstance(env, str):
         env = EnvRecipe(env_id=typed_id(env)[0])
-    space, normalizer = model.observation_space, _normalizer_of(model)
+    space, normalizer = model.observation_space, normalizer_of(model)
     if isinstance(env, EnvRecipe):
         recipe = _fitted(env, space, normalizer)
         built = make_env(recipe, n_envs, training=False, render_mode=render_mode)
@@ -213,9 +228,9 @@ def _env_for(
     return None, env if is_monitored else VecMonitor(env)
 
 
-def _normalizer_of(model: SavedSafely) -> dict[str, Any] | None:
+def normalizer_of(model: SavedSafely) -> dict[str, Any] | None:
     running = model.get_vec_normalize_env()
-    return normalizer_state(running) if running else model.saved_normalizer
+    return normalizer_state(running) if running else getattr(model, "saved_normalizer", None)
 
 
 def _fitted(

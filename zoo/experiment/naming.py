@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.config.files import read_yaml
 from zoo.experiment.agents import Agent
+from zoo.logs import steps
 from zoo.policies.encodings import element_names
 from zoo.policies.heads import Head
 from zoo.policies.rule_writing import formula_text
@@ -25,13 +26,36 @@ def names_of(policy: Any, agent: Agent | None) -> Names | None:
     if not getattr(policy, "source_form", None):
         return None
     features, outputs = policy.features.names, _plain_output_names(policy.head)
+    if policy.names and list(map(len, policy.names)) == [len(features), len(outputs)]:
+        return Names(*([_one_line(name) for name in each] for each in policy.names))
     if agent is None:
         return Names(features, outputs)
+    return Names(_renamed(features, agent), _action_names(agent, outputs))
+
+
+def logged_names(agent: Agent) -> steps.Names:
+    """What the env's own observations and its actions are called, for a table's sake."""
+    env = agent.env.unwrapped
+    elements = _renamed(steps.column_names(env.observation_space, "obs"), agent)
+    return steps.Names(elements, _action_names(agent, _plain_output_names(Head(env.action_space))))
+
+
+def names_from_logs(policy: Any, logged: steps.Names) -> list[list[str]]:
+    """The features' and the outputs' names, for a policy that knows only a table's columns."""
+    plain = steps.column_names(policy.observation_space, "obs")
+    columns = dict(zip(plain, logged.observations or plain, strict=True))
+    element = re.compile(r"[^\s()=]+")  # as in `obs[2]==1` or `(obs[2] - 7)`
+    features = [
+        element.sub(lambda x: columns.get(x[0], x[0]), name) for name in policy.features.names
+    ]
+    return [features, logged.options or _plain_output_names(policy.head)]
+
+
+def _action_names(agent: Agent, plain: list[str]) -> list[str]:
     meanings = _attribute(agent, "get_action_meanings")
     given = meanings() if meanings else _attribute(agent, "action_names")
     given = _known(agent, "actions") if given is None else given
-    outputs = list(map(_one_line, given)) if len(given) == len(outputs) else outputs
-    return Names(_renamed(features, agent), outputs)
+    return list(map(_one_line, given)) if len(given) == len(plain) else plain
 
 
 def is_ram(agent: Agent) -> bool:

@@ -61,6 +61,8 @@ class TrainingOptions:
     tracking: Tracking | None = None
     resumable: bool = True  # False writes no checkpoint
     on_evaluation: Callable[[int, list[Episode]], None] | None = None  # gets steps and episodes
+    teacher: Any = None  # a model, its file, a function, or `module:function`
+    dataset: str | Path | None = None  # logs to start from
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from zoo.config.files import plain, write_entry, write_yaml
 from zoo.config.resolving import RunConfig, teachers_config
 from zoo.envs.building import make_env
 from zoo.errors import ZooError
-from zoo.experiment.agents import load_agent, run_info
+from zoo.experiment.agents import Agent, load_agent, run_info
 from zoo.experiment.monitoring import log_episodes
 from zoo.experiment.runs import Run, new_run
 from zoo.experiment.session import Session, TrainingOptions, TrainingResult
@@ -88,7 +88,15 @@ def prepare(
     model = build_model(config, env, options)
     if options.trained_agent:
         config = _with_the_saved_policy(config, model, options.trained_agent)
-    return Session(model, config, options, callbacks, stack)
+    session = Session(model, config, options, callbacks, stack)
+    if options.teacher is not None or options.dataset is not None:
+        from zoo.experiment.starting import start  # it imports the table readers
+
+        agent = Agent(model, env, config.recipe, config.deterministic, config.feature_names)
+        report = start(agent, options.teacher, options.dataset, config.packages)
+        if options.verbose:
+            print(report, flush=True)
+    return session
 
 
 def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any:

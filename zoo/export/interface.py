@@ -12,7 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.preprocessing import is_image_space
 
-from zoo.envs.building import FlatObservations
+from zoo.envs.building import FlatObservations, nested_space
 from zoo.envs.masks import has_masks
 from zoo.envs.normalizing import normalizer_state
 from zoo.errors import ZooError
@@ -99,11 +99,10 @@ def interface_of(subject: Any, env: Any = None) -> Iterator[Interface]:
 
 def _from_the_wrappers(agent: Agent) -> Interface:
     model, env, inner = agent.model, agent.env, agent.env.unwrapped
-    space = inner.get_attr("nested_space", 0)[0] if inner.has_attr("nested_space") else None
     found = Interface(
         model,
         f"{type(model).__name__} for {agent.env_id}",
-        space or inner.observation_space,
+        nested_space(inner) or inner.observation_space,
         model.takes_masks and has_masks(env),
         names_of(model.policy, agent),
     )

@@ -23,17 +23,18 @@ def upgraded_model(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _to_format_3(manifest: dict[str, Any]) -> dict[str, Any]:
-    """ForestPPO had a flag for every category, and neither novelty nor damping."""
+    """ForestPPO had a flag for every category, and no novelty."""
     state = manifest["state"]
     if "linear_fitter" not in state.get("parameters", {}):
         return manifest
-    options = manifest["options"] | {"novelty": 0.0, "outlier_damping": 0.0}
+    options = manifest["options"] | {"novelty": 0.0}
     if any(
         isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
         for part in parts_of(decode(manifest["observation_space"])).values()
     ):
         options["policy_kwargs"] = (options.get("policy_kwargs") or {}) | {"most_flags": None}
-    scalars = state["scalars"] | dict.fromkeys(["events", "episodes", "doubt"], 0.0)
+    new = ["events", "episodes", "was_taught", "doubt", "critic_only_until"]
+    scalars = state["scalars"] | dict.fromkeys(new, 0.0)
     return manifest | {"options": options, "state": state | {"scalars": scalars}}
 
 

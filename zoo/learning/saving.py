@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.utils import check_for_correct_spaces
@@ -23,7 +24,7 @@ from zoo.envs.recipe import Normalization
 from zoo.errors import ZooError
 from zoo.learning.load_checks import check_tensors, no_larger_than
 from zoo.learning.migrations import upgraded_memory, upgraded_model
-from zoo.spaces import parts_of
+from zoo.spaces import Space, parts_of
 from zoo.storage.model_file import Location, read_model_file, reading, write_model_file
 from zoo.storage.stock_files import is_stock_file
 from zoo.storage.values import decode, encode, encode_schedule
@@ -232,12 +233,15 @@ class SavedSafely(BaseAlgorithm):
             if not unwrap_vec_normalize(vec_env):
                 inner = vec_env.venv if isinstance(vec_env, VecTransposeImage) else vec_env
                 vec_env = self._wrap_env(normalize(inner, options, training=True))
-            given, own = (
-                {key: part.shape for key, part in parts_of(each.observation_space).items()}
-                for each in (vec_env, self)
-            )
-            if options.norm_obs and given == own:  # ours declares its clip, and SB3's does not
+            # Ours declares its clip, and SB3's does not.
+            if options.norm_obs and observation_shapes(vec_env) == observation_shapes(self):
                 vec_env.observation_space = self.observation_space
+        if "names" in self.policy_kwargs and observation_shapes(vec_env) == observation_shapes(
+            self
+        ):
+            # It learned from logs, which tell neither bounds nor types.
+            vec_env.observation_space = self.observation_space
+            vec_env.action_space = _if_within(self.action_space, vec_env.action_space)
         try:
             check_for_correct_spaces(vec_env, self.observation_space, self.action_space)
         except ValueError as error:
@@ -262,6 +266,21 @@ class SavedSafely(BaseAlgorithm):
 
 
 SavedSafely.load = _OnTheClassOnly(vars(SavedSafely)["load"].__func__)  # type: ignore[assignment]
+
+
+def observation_shapes(model_or_env: Any) -> dict[Any, Any]:
+    return {key: part.shape for key, part in parts_of(model_or_env.observation_space).items()}
+
+
+def _if_within(logged: Space, own: Space) -> Space:
+    """`logged` if every one of its actions is one of the env's `own`, and otherwise `own`."""
+    if isinstance(logged, spaces.Box) and isinstance(own, spaces.Box):
+        ends = [each.astype(own.dtype) for each in (logged.low, logged.high)]
+    elif isinstance(logged, spaces.Discrete):
+        ends = [logged.start, logged.start + logged.n - 1]
+    else:
+        return own
+    return logged if all(map(own.contains, ends)) else own
 
 
 def load_model(

@@ -87,14 +87,6 @@ def v_trace(
     return VTrace(weights * estimates, weights * centred, estimates)
 
 
-def damped(advantages: np.ndarray, damping: float) -> np.ndarray:
-    """Sizes beyond the mean size over `damping` grow only as their logarithm."""
-    if not damping or not (knee := np.abs(advantages).mean() / damping):
-        return advantages
-    squeezed = knee * np.arcsinh(advantages / knee)
-    return np.asarray(squeezed - squeezed.mean())
-
-
 def retrace(
     rewards: np.ndarray,
     q_values: np.ndarray,

@@ -23,6 +23,7 @@ class ArrayPolicy(ABC):
 
     head: Head
     always_greedy = False  # its outputs rank the actions, and are no distribution
+    names: list[list[str]] | None = None  # of its features and outputs, where no env tells them
     source_form: str | None = None  # what it is in generated source, if it can be written so
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:

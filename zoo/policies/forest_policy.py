@@ -18,7 +18,7 @@ from zoo.trees.forest import Forest
 class ForestPolicy(ArrayPolicy):
     """observation -> `features` -> `forest` -> `head` -> action.
 
-    The four options from `n_frames` are `FeatureMap`'s; the last two are `Head`'s.
+    The four options from `n_frames` are `FeatureMap`'s; the next two are `Head`'s.
     """
 
     source_form = "forest"
@@ -35,9 +35,11 @@ class ForestPolicy(ArrayPolicy):
         most_flags: int | None = None,
         log_std_init: float | None = None,
         outputs_probabilities: bool = False,
+        names: list[list[str]] | None = None,
     ) -> None:
         super().__init__(observation_space, action_space)
         self.features = FeatureMap(observation_space, n_frames, images, exact_changes, most_flags)
+        self.names = names
         self.head = Head(action_space, log_std_init, outputs_probabilities)
         self.forest = Forest(len(self.features), self.head.n_outputs, depth, self.features.codes)
         if outputs_probabilities:

@@ -149,6 +149,12 @@ class Head:
                 group *= masks[:, first:stop]
         return outputs
 
+    def agreement(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """For each row of samples: the same choices, and numbers within a tenth of their range."""
+        distances = np.abs(one.clip(-1, 1) - other.clip(-1, 1))[:, self.n_choices :]
+        is_same = (one == other)[:, : self.n_choices].all(axis=1)
+        return np.asarray(is_same & (distances < 0.2).all(axis=1))
+
     def to_env(self, samples: np.ndarray) -> np.ndarray:
         batches = {}
         for key, (space, columns, offset, scale) in self.parts.items():

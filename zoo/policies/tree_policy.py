@@ -37,10 +37,11 @@ class TreePolicy(ArrayPolicy):
         n_frames: int = 1,
         images: Images = None,
         ranks_actions: bool = False,
+        names: list[list[str]] | None = None,
     ) -> None:
         super().__init__(observation_space, action_space)
         self.features = features or FeatureMap(observation_space, n_frames, images)
-        self.head = Head(action_space)
+        self.head, self.names = Head(action_space), names
         self.features.is_settled, self.ranks_actions = True, ranks_actions
         boxes = [part for part in self.head.parts.values() if part.scale is not None]
         logits = np.zeros(self.head.n_logits)

@@ -9,16 +9,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from zoo.distilling.growing import sketch
-from zoo.distilling.lessons import Lessons, gaps_of
-from zoo.kernels import one_blas_thread
+from zoo.distilling.sketching import sketch_of
 from zoo.policies.rule_writing import RuleWriter
 from zoo.policies.tree_policy import TreePolicy
 from zoo.reports.explaining import Explanation
 from zoo.reports.explanation_text import summary
 from zoo.reports.reasons import action_text, path_text, pushes_text
 from zoo.reports.recording import N_REPLAYED
-from zoo.trees.columns import favourite_pairs
 from zoo.trees.rules import Branch, Node
 
 _SKETCHED_LEAVES = 8
@@ -32,8 +29,7 @@ def page(found: Explanation, effects: Path) -> str:
     leaves = policy.flat.predict(x, head.n_outputs)[1]
     own = head.sample(policy.outputs_of(x), None, steps.masks)
     models = head.sample(found.outputs, None, steps.masks)
-    agrees = (np.abs(own - models)[:, : head.n_choices] == 0).all(axis=1)
-    agrees &= (np.abs(own.clip(-1, 1) - models.clip(-1, 1))[:, head.n_choices :] < 0.2).all(axis=1)
+    agrees = head.agreement(own, models)
     replay = [
         {
             "leaf": int(leaves[step]),
@@ -67,19 +63,10 @@ def page(found: Explanation, effects: Path) -> str:
 
 def _sketch_of(found: Explanation) -> TreePolicy:
     """A small tree that imitates the forest on these steps. It has never played."""
-    forest, steps, head = found.policy, found.steps, found.policy.head
+    forest, steps = found.policy, found.steps
     policy = TreePolicy(forest.observation_space, forest.action_space, copy.copy(forest.features))
     policy.ranks_actions = steps.masks is not None
-    chances = (
-        head.probabilities(found.outputs, steps.masks) if head.n_logits else found.outputs[:, :0]
-    )
-    legal = np.ones(chances.shape, bool) if steps.masks is None else steps.masks
-    numbers = head.means(found.outputs).clip(-1, 1).astype(float)
-    lessons = Lessons(steps.x.astype(float), gaps_of(chances, head.bounds), legal, numbers)
-    with one_blas_thread():
-        policy.tree = sketch(
-            policy, lessons, _SKETCHED_LEAVES, favourite_pairs(forest.forest.columns)
-        )
+    policy.tree = sketch_of(forest, policy, steps.x, found.outputs, steps.masks, _SKETCHED_LEAVES)
     return policy
 
 

@@ -29,7 +29,7 @@ MaxTrees = Annotated[
     int, Field(ge=8), "The policy's budget; past it, the lightest trees are folded into the rest."
 ]
 
-_POLICY_KWARGS = ("n_frames", "images", "exact_changes", "most_flags", "log_std_init")
+_POLICY_KWARGS = ("n_frames", "images", "exact_changes", "most_flags", "names", "log_std_init")
 _BYTES_PER_FEATURE = 8  # the floats, their bins, and the copies that an update makes
 _BYTES_PER_OUTPUT = 48
 

@@ -10,6 +10,7 @@ from stable_baselines3.common.utils import LinearSchedule, explained_variance
 from zoo.algos.forests import trust
 from zoo.algos.forests.base import Minibatch
 from zoo.algos.forests.boosting import BoostingAlgorithm
+from zoo.algos.forests.cloning import clone
 from zoo.algos.forests.critic import ForestCritic
 from zoo.algos.forests.network_critic import NetworkCritic
 from zoo.algos.forests.novelty import Novelty, count_events
@@ -30,7 +31,8 @@ from zoo.learning.batch import Batch
 from zoo.learning.clock import EpisodeClock
 from zoo.learning.load_checks import checked_batch
 from zoo.learning.transforms import RewardCap
-from zoo.maths.returns import VTrace, damped, v_trace
+from zoo.maths.returns import VTrace, v_trace
+from zoo.policies.heads import Masks
 from zoo.trees.binning import BinnedData
 from zoo.trees.growing import TreeOptions, grow_tree
 from zoo.trees.linear import LinearFitter
@@ -40,10 +42,14 @@ from zoo.trees.tables import TableFitter
 
 _MAX_LINEAR_FEATURES = 512  # for the linear part, and for a network as the default critic
 _SCALE_MEMORY = 0.97
+_NORMAL_SPREAD = 1.25  # a normal distribution's, over its mean size
+_CRITIC_FIRST_UPDATES, _GENTLE_SHARE = 6, 0.4
 _HOLD_IF_MISLED = 0.9
 _CRITIC_SAMPLES_PER_STEP, _LEAST_PACE = 12, 0.1
 _FOREST_CRITIC = {"valiters": 12, "valstep": 0.15, "max_critic_trees": 256, "decay": 1.0}
 _L2, _L2_PER_NOISY_ROW, _TABLE_L2 = 20.0, 0.06, 1.0
+_STEADY_SHARE = 0.7
+_EVENTS_TO_TEACH = 20
 _EVENT_MEMORY, _EVENTS_PER_EPISODE = 0.8, 0.3  # at so many, the rewards can teach by themselves
 
 
@@ -83,11 +89,6 @@ class ForestPPO(_InPlay):
     novelty: Annotated[
         Scheduled, "Weight of the bonus for rare states, which lasts while rewards are rare."
     ] = "lin_1.0"
-    outlier_damping: Annotated[
-        Scheduled | None,
-        "How much the largest advantages are squeezed. None falls from 0.5 to 0 by mid-run with "
-        "Box actions, and is otherwise 0.",
-    ] = None
     noise_hold: Annotated[
         Scheduled | None,
         "The chance that an env explores with the same noise as at its last step. None is 0, "
@@ -111,8 +112,8 @@ class ForestPPO(_InPlay):
     ] = 1.2
     critic_type: Annotated[
         Literal["network", "forest"] | None,
-        "None is a network, unless an option of a forest critic is set, or there are more than 512 "
-        "features, or a category with more than 64 values.",
+        "None is a forest if one of its options is set, if most of the first batch's rewards are "
+        "equal, or with over 512 features or a category of over 64 values; otherwise a network.",
     ] = None
     valiters: Annotated[Count | None, "A forest critic's trees per batch; None is 12."] = None
     valstep: Annotated[
@@ -153,8 +154,27 @@ class ForestPPO(_InPlay):
         "weight turns negative. 0 turns that off.",
     ] = 0.0
 
+    def start_gently(self) -> None:
+        """Keep what is about to be cloned: the critic learns first, and unset options go easy."""
+        head = self.policy.head
+        self.scalars["critic_only_until"] = self._n_updates + _CRITIC_FIRST_UPDATES
+        if self.options["step_size"] is None:
+            start = _GENTLE_SHARE * self._now(self.step_size or 0)
+            self.step_size = LinearSchedule(start, start / 10, 1)
+        self.scalars["was_taught"] = 1.0
+        if self.log_std_init is None and "log_std_init" not in self.policy_kwargs:
+            head.log_std[:] = self.log_std_init = head.log_std_init = head.log_std_init - 1
+
+    def clone(self, x: np.ndarray, samples: np.ndarray, masks: Masks, n_trees: int) -> None:
+        """Add trees that make the head's `samples` likelier at the features `x`."""
+        n_trees = min(n_trees, self.max_trees)
+        self.budget.make_room(n_trees, x, self.rng)
+        clone(self.policy, self._linear, x, samples, masks, n_trees, self.rng)
+
     def _update(self, newest: Batch) -> None:
         head, n_new = self.policy.head, newest.n_rows
+        if self.critic_type is None:
+            self._choose_critic(newest.rows("rewards"))
         batch = self._with_recent(newest)
         x, actions = batch.rows("features"), batch.rows("actions")
 
@@ -164,9 +184,7 @@ class ForestPPO(_InPlay):
         own_values, next_values = self.critic.evaluate(batch, n_new)
         values, next_values = self.clock.added_to(own_values, next_values, batch)
         for_critic, for_policy = self._traces(batch, values, next_values, log_ratios, start.score)
-        advantages = self._scaled(
-            damped(for_policy.advantages, self._now(self.outlier_damping or 0))
-        )
+        advantages = self._scaled(for_policy.advantages)
         if weight := self._novelty_weight(newest):
             self._novelty = self._novelty or self._new_novelty()
             bonus = self._novelty.advantages(batch, n_new, log_ratios, self.rng)
@@ -211,7 +229,7 @@ class ForestPPO(_InPlay):
         self._noise_share = trust.noise_share(rewards.ravel(), trace_at(0).unweighted)
         self.logger.record("train/reward_noise", self._noise_share)
         doubt = self.scalars["doubt"]
-        if trust.is_undecided(doubt, self._n_updates):
+        if trust.is_undecided(doubt, self._n_updates) and not self.scalars["critic_only_until"]:
             compared = (trace_at(each).advantages for each in trust.COMPARED_LAMBDAS)
             share = trust.confirmed_share(batch.rows("features"), score, *compared)
             self.scalars["doubt"] = trust.with_evidence(doubt, share)
@@ -220,12 +238,14 @@ class ForestPPO(_InPlay):
         return trace_at(for_critic), trace_at(for_policy)
 
     def _novelty_weight(self, newest: Batch) -> float:
-        if not (weight := self._now(self.novelty)):
+        if self.scalars["was_taught"] or not (weight := self._now(self.novelty)):
             return 0
         counts = {"events": count_events(newest, self.policy.head), "episodes": newest.ended.sum()}
         for name, count in counts.items():
             self.scalars[name] = _EVENT_MEMORY * self.scalars[name] + float(count)
         enough = _EVENTS_PER_EPISODE * max(self.scalars["episodes"], 1)
+        # For good: a pole that no longer falls gives no events either.
+        self.scalars["was_taught"] = float(self.scalars["events"] >= max(enough, _EVENTS_TO_TEACH))
         weight *= max(0, 1 - self.scalars["events"] / enough)
         self.logger.record("train/novelty", weight)
         return weight
@@ -237,6 +257,8 @@ class ForestPPO(_InPlay):
         self, x: np.ndarray, outputs: np.ndarray, data: BinnedData, objective: PPOObjective
     ) -> None:
         """Add this batch's trees, and keep `outputs` equal to the forest's output on `x`."""
+        if self._n_updates < self.scalars["critic_only_until"]:
+            return
         forest, options = self.policy.forest, self._tree_options()
         step_size = self._now(self.step_size or 0) * self.scalars["step_factor"]
         step = step_size * self.policy.head.output_scale
@@ -297,7 +319,12 @@ class ForestPPO(_InPlay):
 
     def _scaled(self, advantages: np.ndarray) -> np.ndarray:
         """The scale may only shrink slowly: once a task is solved, what remains is noise."""
-        scale = max(float(advantages.std()), _SCALE_MEMORY * self.scalars["advantage_scale"])
+        spread = float(advantages.std())
+        if (
+            not self.policy.head.n_logits
+        ):  # or a few falls would shrink every step that a gait needs
+            spread = max(spread / 3, _NORMAL_SPREAD * float(np.abs(advantages).mean()))
+        scale = max(spread, _SCALE_MEMORY * self.scalars["advantage_scale"])
         self.scalars["advantage_scale"] = scale
         return (advantages / (scale or 1)).astype(np.float32)
 
@@ -343,11 +370,18 @@ class ForestPPO(_InPlay):
     def _forest_critic_options(self) -> dict[str, Any]:
         return {name: value for name in _FOREST_CRITIC if (value := getattr(self, name))}
 
+    def _choose_critic(self, rewards: np.ndarray) -> None:
+        """Where rewards seldom vary, values hang on rare events: trees remember those better."""
+        is_steady = np.mean(rewards == np.median(rewards)) >= _STEADY_SHARE
+        self.critic_type = "forest" if is_steady else "network"
+        if is_steady:
+            self.critic = self._new_critic()
+
     def _new_critic(self) -> ForestCritic | NetworkCritic:
         features, given = self.policy.features, self._forest_critic_options()
         wants_trees = given or features.codes or len(features) > _MAX_LINEAR_FEATURES
-        self.critic_type = self.critic_type or ("forest" if wants_trees else "network")
-        if self.critic_type == "network":
+        self.critic_type = self.critic_type or ("forest" if wants_trees else None)
+        if self.critic_type != "forest":
             return NetworkCritic(len(features), self.rng)
         vars(self).update(options := _FOREST_CRITIC | given)
         self.gae_lambda = 0.95 if self.gae_lambda is None else self.gae_lambda
@@ -370,10 +404,15 @@ class ForestPPO(_InPlay):
         if self.step_size is None:
             start = 0.3 if head.n_means else 0.5
             self.step_size = LinearSchedule(start, start / 10, 1)
-        if self.outlier_damping is None:  # a softmax that it misled might never recover
-            self.outlier_damping = 0.0 if head.n_logits else LinearSchedule(0.5, 0, 0.5)
-        self.scalars = dict.fromkeys(["advantage_scale", "events", "episodes", "doubt"], 0.0)
-        self.scalars["step_factor"] = 1.0
+        counts = [
+            "advantage_scale",
+            "events",
+            "episodes",
+            "was_taught",
+            "doubt",
+            "critic_only_until",
+        ]
+        self.scalars = dict.fromkeys(counts, 0.0) | {"step_factor": 1.0}
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         own = ["critic", "critic_pair_finder", "linear_fitter", "reward_cap", "clock"]
@@ -386,6 +425,14 @@ class ForestPPO(_InPlay):
                 self.recent.n_rows if self.recent else 0
             )
         return super()._tree_options()._replace(l2=l2, parent_weight=self.parent_weight)
+
+    def set_parameters(self, load_path_or_dict: Any, *args: Any, **kwargs: Any) -> None:
+        if not isinstance(load_path_or_dict, dict):
+            load_path_or_dict = type(self).load(load_path_or_dict).get_parameters()
+        if self.critic_type is None and "columns" in load_path_or_dict.get("critic", {}):
+            self.critic_type = "forest"
+            self.critic = self._new_critic()
+        super().set_parameters(load_path_or_dict, *args, **kwargs)
 
     def _values(self, observations: Any, action_masks: Any) -> np.ndarray:
         return self.critic.predict(self.policy.features(observations))

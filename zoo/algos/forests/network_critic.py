@@ -29,12 +29,16 @@ class NetworkCritic:
 
     def evaluate(self, batch: Batch, n_new_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The value of each step's state and of its true successor."""
-        newest = batch.rows("features")[-n_new_rows:].astype(float)
+        self.observe(batch.rows("features")[-n_new_rows:])
+        return batch.with_successors(self.predict(batch.every_state()))
+
+    def observe(self, x: np.ndarray) -> None:
+        """Take these rows into the inputs' running moments."""
+        newest = x.astype(float)
         self._n_batches += 1
         share, (means, variances) = max(1 / self._n_batches, _LEAST_INPUT_SHARE), self._inputs
         means += share * (newest.mean(axis=0) - means)
         variances += share * (((newest - means) ** 2).mean(axis=0) - variances)
-        return batch.with_successors(self.predict(batch.every_state()))
 
     def fit(
         self,
