@@ -11,6 +11,9 @@ atari: &atari
   frame_stack: 2
   n_steps: 64
   replay_batches: 6
+  critic_type: forest
+  novelty: 0
+  gamma: 0.99
   gae_lambda: 0.85
   clip_range: 0.3
   ent_coef: lin_0.005
@@ -37,13 +40,6 @@ atari_ram:
   valstep: 0.25
   max_critic_trees: 2048
 
-mujoco:
-  policy: MlpPolicy
-  n_timesteps: 1e6
-  n_envs: 16
-  gamma: 0.995
-  step_size: lin_0.15
-
 CartPole-v1: &cartpole
   policy: MlpPolicy
   n_timesteps: 5e4
@@ -55,23 +51,15 @@ CartPole-v1: &cartpole
   ent_coef: 0.01
   iters: 8
   step_size: lin_0.4
-  linear_step: 1.2
   valiters: 4
   valstep: 0.3
   max_critic_trees: 128
   minibatch: 1
   l2: 50
   n_pairs: 8
+  novelty: 0
 
 CartPole-v0: *cartpole
-
-Acrobot-v1:
-  policy: MlpPolicy
-  n_timesteps: 2e5
-  n_envs: 16
-  n_steps: 64
-  gae_lambda: 0.9
-  step_size: lin_0.4
 
 LunarLander-v3:
   policy: MlpPolicy
@@ -83,6 +71,7 @@ LunarLander-v3:
   iters: 16
   step_size: lin_0.3
   linear_step: 1.0
+  critic_type: forest
 
 FlappyBird-v0:
   policy: MlpPolicy
@@ -91,29 +80,18 @@ FlappyBird-v0:
   n_steps: 64
   gamma: 0.97
   gae_lambda: 0.9
+  ent_coef: lin_0.01
   step_size: lin_0.4
-
-Pendulum-v1:
-  policy: MlpPolicy
-  n_timesteps: 1e5
-  n_envs: 8
-  n_steps: 64
-  gamma: 0.95
-  gae_lambda: 0.9
-  iters: 8
-  step_size: lin_0.25
-  valiters: 8
-  log_std_init: -0.7
-  log_std_drop: 1.3
-  minibatch: 0.5
+  linear_step: 0.6
+  critic_type: forest
+  novelty: 0
 
 search:
   step_size: {low: 0.05, high: 1.2, log: true, lin: true}
-  minleaf: [1, 8, 32, 128]
-  valstep: {low: 0.05, high: 0.5, log: true}
-  decay: [0.99, 0.998, 1.0]
-  gamma: [0.97, 0.99, 0.995]
-  gae_lambda: [0.85, 0.9, 0.95, 0.98]
+  linear_step: [0.0, 0.6, 1.2, 2.4]
+  gamma: [0.5, 0.9, 0.97, 0.99, 0.995, 0.999, 0.9999]
+  gae_lambda: [0.4, 0.75, 0.85, 0.9, 0.95, 0.98, 0.99]
+  noise_hold: [0.0, lin_0.5, lin_0.9]
   ent_coef: {low: 5e-4, high: 0.03, log: true, lin: true}
-  l2: {low: 5.0, high: 200.0, log: true}
-  depth: {low: 4, high: 7}
+  l2: {low: 5.0, high: 500.0, log: true}
+  depth: {low: 3, high: 7}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import zoo
@@ -21,6 +22,10 @@ ENVIRON = os.environ | {
 }
 LEARNERS = [name for name in zoo.ALGORITHMS if name != "tree"]  # a tree is distilled
 SMALL = {"learning_rate": 0.02, "policy_kwargs": {"net_arch": [16]}}
+OFF_POLICY = {"train_freq": 8, "batch_size": 32, "learning_rate": 0.01, "buffer_size": 5000}
+OFF_POLICY["policy_kwargs"] = {"net_arch": [32]}
+NOISE = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
+BOX_ONLY = ("sac", "td3", "ddpg", "tqc", "crossq")
 QUICK = {
     "ppo": {"n_steps": 64, "batch_size": 128, "n_epochs": 4, "learning_rate": 0.01},
     "forest_ppo": {"n_steps": 64, "iters": 4},
@@ -44,6 +49,18 @@ QUICK = {
         "learning_rate": 0.01,
         "policy_kwargs": {"net_arch": [64]},
     },
+    "td3": OFF_POLICY | {"learning_rate": 0.003, "action_noise": NOISE},
+    "ddpg": OFF_POLICY | {"learning_rate": 0.003, "action_noise": NOISE},
+    "tqc": OFF_POLICY | {"ent_coef": 0.05, "policy_kwargs": {"net_arch": [32], "n_quantiles": 5}},
+    "crossq": OFF_POLICY | {"ent_coef": 0.05, "policy_delay": 1},
+    "qrdqn": {"train_freq": 8, **SMALL, "policy_kwargs": {"net_arch": [16], "n_quantiles": 5}},
+    "ppo_lstm": {
+        "n_steps": 64,
+        "batch_size": 256,
+        "n_epochs": 3,
+        "learning_rate": 0.02,
+        "policy_kwargs": {"net_arch": [], "lstm_hidden_size": 8, "enable_critic_lstm": False},
+    },
     "trpo": {"n_steps": 64, "n_critic_updates": 1, "target_kl": 0.1, **SMALL},
     "ars": {"n_delta": 8, "delta_std": 0.3, "zero_policy": False},
 }
@@ -65,11 +82,12 @@ def wait_for(condition, seconds=120):
 
 
 def cue_for(algo):
-    return "BoxCue-v0" if algo == "sac" else "Cue-v0"
+    return "BoxCue-v0" if algo in BOX_ONLY else "Cue-v0"
 
 
 def build(algo, env=None, policy="MlpPolicy", **options):
-    env = env or ("Pendulum-v1" if algo == "sac" else "CartPole-v1")
+    policy = policy.replace("Policy", "LstmPolicy") if algo == "ppo_lstm" else policy
+    env = env or ("Pendulum-v1" if algo in BOX_ONLY else "CartPole-v1")
     env = zoo.make_env(env, 4, n_processes=1) if isinstance(env, str) else env
     return zoo.get_algorithm(algo)(policy, env, **{"seed": 0} | QUICK[algo] | options)
 

@@ -56,6 +56,7 @@ def test_a_seed_repeats_it():
         ("dqn", "Cue-v0"),
         ("hireps", "Cue-v0"),
         ("sac", "BoxCue-v0"),
+        ("ppo_lstm", "Cue-v0"),
         ("maskable_ppo", "Menu-v0"),
     ],
 )

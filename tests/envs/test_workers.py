@@ -8,7 +8,7 @@ from quick import ENVIRON
 
 import zoo
 from zoo import kernels
-from zoo.envs import recipe
+from zoo.envs import ids
 
 UNGUARDED_SCRIPT = """
 import gymnasium, numpy as np, psutil, zoo
@@ -64,6 +64,6 @@ def test_pools_follow_the_containers_quota(monkeypatch):
 
 
 def test_a_missing_package_comes_with_its_command(cli, monkeypatch):
-    monkeypatch.setattr(recipe.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(ids.util, "find_spec", lambda name: None)
     error = cli("train --env FlappyBird-v0", status=2)
     assert error.endswith("-m pip install --no-deps flappy-bird-gymnasium\n")

@@ -120,7 +120,7 @@ def test_a_finished_run_goes_on_only_to_a_larger_budget():
     assert "n_timesteps: 1000" in (half.run.settings / "config.yml").read_text()
 
 
-@pytest.mark.parametrize("algo", ["ppo", "dqn", "ars"])
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "ars", "qrdqn", "ppo_lstm"])
 def test_baselines_go_on_from_fresh_episodes_and_say_so(algo, capsys):
     broken = start(algo, "CartPole-v1", 2000, At(300, interrupt))
     resumed = go_on(broken.run.folder)

@@ -70,6 +70,8 @@ OTHERS = [
     ("ppo", "Pendulum-v1", STACK),
     ("sac", "Pendulum-v1", {}),
     ("dqn", "CartPole-v1", {}),
+    ("crossq", "Pendulum-v1", {}),
+    ("ppo_lstm", "Pendulum-v1", {}),
     ("maskable_ppo", "Menu-v0", {"env_kwargs": {"kind": "bits"}}),
 ]
 
@@ -122,7 +124,7 @@ def test_onnx_acts_as_the_agent_does(algo, env_id, settings):
     blank = {
         each.name: np.zeros([1, *each.shape[1:]], dtypes[each.type[7:-1]])
         for each in session.get_inputs()
-        if each.name.startswith(("history", "weights"))
+        if each.name.startswith(("history", "weights", "hidden", "cell"))
     }
     names, actions, state = [each.name for each in session.get_outputs()], [], {}
 

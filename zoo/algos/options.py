@@ -153,6 +153,8 @@ def _annotations(init: Callable[..., None]) -> dict[str, Any]:
         written = parameters[name].annotation
         is_usable = written is not inspect.Parameter.empty and not isinstance(written, str)
         annotations[name] = ranges.get(name, written if is_usable else Any)
+        if name in ranges and parameters[name].default is None:
+            annotations[name] |= None
     return annotations
 
 

@@ -24,6 +24,12 @@ ALGORITHMS: dict[str, str | type] = {
     "a2c": "stable_baselines3:A2C",
     "dqn": "stable_baselines3:DQN",
     "sac": "stable_baselines3:SAC",
+    "td3": "stable_baselines3:TD3",
+    "ddpg": "stable_baselines3:DDPG",
+    "tqc": "sb3_contrib:TQC",
+    "crossq": "sb3_contrib:CrossQ",
+    "qrdqn": "sb3_contrib:QRDQN",
+    "ppo_lstm": "sb3_contrib:RecurrentPPO",
     "trpo": "sb3_contrib:TRPO",
     "ars": "sb3_contrib:ARS",
 }

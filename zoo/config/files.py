@@ -151,3 +151,4 @@ for _resolver in (_Loader, _Dumper):
     _resolver.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+0123456789."))
 _Loader.add_constructor(f"{_TAG}python/object/apply:collections.OrderedDict", _ordered_dict)
 _Loader.add_constructor(f"{_TAG}python/tuple", _tuple)
+_Loader.add_multi_constructor(f"{_TAG}python/name:", lambda loader, name, node: name)  # as text

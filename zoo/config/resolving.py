@@ -5,15 +5,24 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import gymnasium
 from pydantic import Field, ValidationError
+from sb3_contrib import ARS
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from zoo.algos.options import Count, Seed, check_options, explain, option_defaults, unknown_option
+from zoo.algos.options import (
+    Count,
+    NonNegative,
+    Seed,
+    check_options,
+    explain,
+    option_defaults,
+    unknown_option,
+)
 from zoo.algos.registry import get_algorithm
 from zoo.config.entries import SEARCH, as_mapping, find_entry, shipped_file
 from zoo.config.literals import as_written, parse_value, parsed
@@ -30,6 +39,7 @@ from zoo.errors import ZooError, unknown_name
 from zoo.storage.names import dotted_name, import_name, resolve
 
 _RUN_KEYS = ("n_timesteps", "n_envs", "policy", "callback", "deterministic", "feature_names")
+_NOISE_KEYS = ("noise_type", "noise_std")
 _RECIPE_KEYS = tuple(name for name in EnvRecipe.model_fields if name != "env_id")
 SET_BY_FLAGS = ("seed", "device", "verbose", "tensorboard_log")
 
@@ -43,6 +53,8 @@ class RunConfig(Record):
     n_timesteps: Count
     n_envs: Annotated[int, Field(ge=1, le=65_536)] = 1
     options: dict[str, Any]
+    noise_type: Literal["normal", "ornstein-uhlenbeck"] | None = None
+    noise_std: NonNegative | None = None
     callback: tuple[tuple[Any, dict[str, Any]], ...] = ()
     deterministic: bool  # whether evaluation and play take the likeliest action
     feature_names: list[str] | dict[int, str] | None = None  # of the observation, for `explain`
@@ -115,7 +127,11 @@ def config_from_entry(
     for key in ("n_timesteps", "policy"):
         if values.get(key) is None:
             raise ZooError(f"the hyperparameters for {env_id} lack '{key}'")
-    run = {key: values.pop(key) for key in _RUN_KEYS if key in values}
+    run = {key: values.pop(key) for key in (*_RUN_KEYS, *_NOISE_KEYS) if key in values}
+    if run.get("noise_type") and run.get("noise_std") is None:
+        raise ZooError("noise_type needs a noise_std")
+    if issubclass(algorithm, ARS):  # it would play each candidate in every env, and count them all
+        run["n_envs"] = 1
     env = {key: values.pop(key) for key in _RECIPE_KEYS if key in values}
     if algorithm.taught_by:  # the other options are its teacher's
         own = {key: values.pop(key) for key in _own_options(algorithm) & values.keys()}
@@ -188,7 +204,8 @@ def _read(key: str, value: Any) -> Any:
 
 def _keys_of(algorithm: Any) -> set[str]:
     teachers = _keys_of(get_algorithm(algorithm.taught_by)) if algorithm.taught_by else ()
-    return {*_RUN_KEYS, *_RECIPE_KEYS, *option_defaults(algorithm), *teachers}
+    noise = _NOISE_KEYS if "action_noise" in option_defaults(algorithm) else ()
+    return {*_RUN_KEYS, *_RECIPE_KEYS, *noise, *option_defaults(algorithm), *teachers}
 
 
 def _recipe(

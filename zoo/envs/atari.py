@@ -30,6 +30,7 @@ class AtariOptions(Record):
     terminal_on_life_loss: bool = True
     clip_reward: bool = True
     action_repeat_probability: Annotated[float, Field(ge=0, le=1)] | None = None
+    skips_again: bool = False  # on top of the id's own skip, as RL Zoo does
 
 
 def make_atari(
@@ -58,6 +59,8 @@ def make_atari(
             screen_size=options.screen_size,
             grayscale_newaxis=True,
         )
+        if options.skips_again:
+            env.frame_skip = options.frame_skip  # its constructor would refuse
     return StartEachLife(env, options.noop_max)
 
 

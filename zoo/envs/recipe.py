@@ -1,26 +1,23 @@
 """What builds an env, as data. One recipe serves training, evaluation and play."""
 
 import math
-import shlex
-import sys
 from collections.abc import Callable, Iterable
-from importlib import import_module, util
+from importlib import import_module
 from typing import Annotated, Any, Literal, Self
 
-import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from zoo.envs.ids import FLAPPY_BIRD, find_spec
 from zoo.envs.ram_ids import ATARI_ENTRY_POINT
-from zoo.errors import ZooError, unknown_name
+from zoo.errors import ZooError
 
 Wrappers = tuple[tuple[Callable[..., Any], dict[str, Any]], ...]
 _Positive = Annotated[float, Field(gt=0)]
 
 _SIZE_ARGUMENTS = {"stack_size", "n_stack", "shape", "width", "height", "bins", "num_repeats"}
 _LARGEST_GROWTH = 1 << 22
-_FLAPPY_BIRD = "FlappyBird-v0"
 _FLAPPY_BIRD_DEFAULTS = {"use_lidar": False, "max_episode_steps": 1000}
 
 
@@ -100,7 +97,7 @@ class EnvRecipe(Record):
     @property
     def make_kwargs(self) -> dict[str, Any]:
         """`env_kwargs` on top of our defaults for this env."""
-        kwargs = (_FLAPPY_BIRD_DEFAULTS if self.env_id == _FLAPPY_BIRD else {}) | self.env_kwargs
+        kwargs = (_FLAPPY_BIRD_DEFAULTS if self.env_id == FLAPPY_BIRD else {}) | self.env_kwargs
         limit = kwargs.get("max_episode_steps")
         if isinstance(limit, float) and limit.is_integer():  # as `1e3` is
             kwargs["max_episode_steps"] = int(limit)
@@ -124,26 +121,3 @@ def import_packages(packages: Iterable[str]) -> None:
             import_module(package)
         except (ImportError, ValueError, TypeError) as error:
             raise ZooError(f"cannot import {package!r}: {error}") from error
-
-
-def find_spec(env_id: str) -> EnvSpec:
-    """Look up an exact id. Unlike `gymnasium.make`, an id never chooses a module to import."""
-    if env_id.startswith(("MiniGrid-", "BabyAI-")) and env_id not in gymnasium.registry:
-        if not util.find_spec("minigrid"):
-            raise ZooError(f"{env_id} needs one more package: pip install 'forest-zoo[minigrid]'")
-        import_module("minigrid")
-    if env_id == _FLAPPY_BIRD:
-        if not util.find_spec("flappy_bird_gymnasium"):
-            # It asks for pygame, which has no wheel for this Python, and runs on our pygame-ce.
-            command = (
-                f"{shlex.quote(sys.executable)} -m pip install --no-deps flappy-bird-gymnasium"
-            )
-            raise ZooError(f"{_FLAPPY_BIRD} needs one more package: {command}")
-        import_module("flappy_bird_gymnasium")
-    if ":" in env_id:
-        package, _, name = env_id.partition(":")
-        raise ZooError(f"a file cannot import {package!r}: use {name} and --gym-packages {package}")
-    if env_id not in gymnasium.registry:
-        unknown = unknown_name("env", env_id, [*gymnasium.registry, _FLAPPY_BIRD])
-        raise ZooError(f"{unknown} If a module registers it, name that with --gym-packages")
-    return gymnasium.registry[env_id]

@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import (
 from zoo.algos.registry import get_algorithm
 from zoo.envs.batched import BatchedVecEnv
 from zoo.envs.building import EVALUATION_STEP_CAP, make_env, usable_env, with_vec_wrappers
+from zoo.envs.ids import stands_in_for
 from zoo.envs.normalizing import normalizer_state, restore_normalizer
 from zoo.envs.recipe import EnvRecipe, Normalization, import_packages, typed_id
 from zoo.envs.tally import Tally
@@ -103,11 +104,11 @@ def load_agent(
         None if is_stock_file(path) else read_model_file(path),
     )
     if manifest is None:
-        algo, saved_recipe, normalizer = describe_rl_zoo_run(existing(path), packages)
+        algo, saved_recipe, normalizer = describe_rl_zoo_run(existing(path), packages, env_id)
         info = run_info(saved_recipe, saved_recipe.plays_greedily)
     elif not (info := manifest.get("run") or {}):
         if not (bare := recipe or (env_id and EnvRecipe(env_id=env_id, env_kwargs=kwargs))):
-            raise ZooError(f"{path} came from logs or `model.save`, so it names no env; use --env")
+            raise ZooError(f"{path} names no env, as it is from logs or `model.save`; use --env")
         with reading(path):
             space, normalizer = (
                 decode(manifest["observation_space"]),
@@ -118,7 +119,8 @@ def load_agent(
         recipe = bare
     with reading(path):
         recipe = (recipe or EnvRecipe(**decode(info["recipe"], packages))).with_env_kwargs(kwargs)
-        if env_id and env_name(env_id) != env_name(recipe.env_id):
+        is_other = env_id and env_name(env_id) != env_name(recipe.env_id)
+        if env_id and is_other and not stands_in_for(recipe.env_id, env_id):
             raise ZooError(f"it was trained on {recipe.env_id}, not {env_id}")
         names = decode(info.get("feature_names"))
         if deterministic is None:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from zoo.envs.ids import stands_in_for
 from zoo.envs.recipe import typed_id
 from zoo.errors import ZooError
 from zoo.experiment.runs import Run, default_folders, env_name, find_runs
@@ -80,7 +81,11 @@ def _newest_first(
     has_model: Callable[[Run], bool],
 ) -> list[Run]:
     """Of the user's own runs that have a model; failing those, of the shipped ones."""
-    runs = find_runs(roots, [algo] if algo else [], [env_id] if env_id else [], exp_id)
+    algos = [algo] if algo else []
+    present = {run.env_name for run in find_runs(roots, algos)}
+    if env_id and env_name(env_id) not in present:
+        env_id = max((each for each in present if stands_in_for(env_id, each)), default=env_id)
+    runs = find_runs(roots, algos, [env_id] if env_id else [], exp_id)
 
     def rank(run: Run) -> tuple[bool, bool]:
         # A run that is still training, or that died early, has no final model yet.

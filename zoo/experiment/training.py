@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.vec_env import VecEnv
 
 from zoo.algos.registry import get_algorithm
@@ -102,9 +104,13 @@ def prepare(
 def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any:
     """A new model for `env`, or `options.trained_agent` with the config's hyperparameters."""
     algorithm, policy = get_algorithm(config.algo), config.policy
-    if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
-        policy = "MultiInputPolicy"
+    if policy in ("MlpPolicy", "MlpLstmPolicy") and isinstance(env.observation_space, spaces.Dict):
+        policy = policy.replace("Mlp", "MultiInput")
     arguments = config.options | {"seed": config.seed, "device": options.device}
+    if config.noise_type:
+        shape = env.action_space.shape or ()
+        noise = NormalActionNoise if config.noise_type == "normal" else OrnsteinUhlenbeckActionNoise
+        arguments["action_noise"] = noise(np.zeros(shape), np.full(shape, config.noise_std))
     try:
         if options.trained_agent:
             arguments.pop("policy_kwargs", None)  # the saved policy keeps its shape
@@ -119,6 +125,7 @@ def build_model(config: RunConfig, env: VecEnv, options: TrainingOptions) -> Any
                 model.load_replay_buffer(buffer)
         else:
             model = algorithm(policy, env, **arguments)
+        model.memory_needed(config.n_timesteps)  # which makes a baseline's buffer
     except ZooError:
         raise
     except (AssertionError, TypeError, ValueError, RuntimeError, MemoryError) as error:

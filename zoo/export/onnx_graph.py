@@ -29,7 +29,8 @@ def export_onnx(agent: Any, path: str | Path, env: Any = None) -> None:
     """Write an agent, a model or a model file. Every input and output has a batch axis first.
 
     Inputs: `observation`; `action_masks` if the env has them; with a frame stack, `history`; for
-    HiREPS, `weights` and `episode_start`. Outputs: `action`; `valid`; for our policies, `outputs`;
+    HiREPS, `weights` and `episode_start`; for an LSTM, `hidden` and `cell`.
+    Outputs: `action`; `valid`; for our policies, `outputs`;
     and `next_<state>` to pass in at the next step. Parts of a Dict or Tuple are `<name>.<key>`.
     """
     with interface_of(agent, env) as interface:
@@ -84,6 +85,9 @@ class _Graph(torch.nn.Module):
         self._given, self._head = interface, Head(self.policy.action_space)
         self._is_ours = hasattr(self.policy, "trace")
         self._example_state = self.policy.example_state(2) if self._is_ours else {}
+        if lstm := getattr(self.policy, "lstm_actor", None):
+            shape = (2, lstm.num_layers, lstm.hidden_size)
+            self._example_state = {name: np.zeros(shape, np.float32) for name in ("hidden", "cell")}
         self._stack_axes = {
             key: 1 if StackedObservations.compute_stacking(2, space)[0] else -1
             for key, space in interface.parts.items()
@@ -133,8 +137,13 @@ class _Graph(torch.nn.Module):
             extra |= {f"next_{name}": each for name, each in state.items()}
         elif masks is not None:
             actions = likeliest_action(self._head, stock.logits(self.policy, observations), masks)
+        elif "hidden" in inputs:
+            raw, extra["next_hidden"], extra["next_cell"] = stock.recurrent_step(
+                self.policy, observations, inputs["hidden"], inputs["cell"]
+            )
+            actions = {None: self._stock_action(raw)}
         else:
-            actions = {None: self._stock_action(observations)}
+            actions = {None: self._stock_action(self.policy._predict(observations, True))}
         first = next(iter(actions.values()))
         valid = torch.ones_like(first.reshape(first.shape[0], -1)[:, 0], dtype=torch.bool)
         for check in checks:
@@ -158,10 +167,10 @@ class _Graph(torch.nn.Module):
         )
         return scaled.clamp(-limit, limit).float()
 
-    def _stock_action(self, observation: Any) -> Tensor:
+    def _stock_action(self, raw: Tensor) -> Tensor:
         """What SB3's `predict` does after the network."""
         space = self.policy.action_space
-        actions = self.policy._predict(observation, deterministic=True).reshape(-1, *space.shape)
+        actions = raw.reshape(-1, *space.shape)
         if self._head.n_logits:
             return actions.long()
         low, high = constant(space.low, torch.float32), constant(space.high, torch.float32)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from huggingface_hub import constants
-from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
+from huggingface_hub import constants, get_token
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from zoo.errors import ZooError
@@ -43,10 +43,16 @@ def talking_to_the_hub(repo_id: str, is_writing: bool) -> Iterator[None]:
         status = status_of(error)
         if any(isinstance(each, RevisionNotFoundError) for each in _chain(error)):
             message = f"{repo_id} has no such revision"
-        elif status == 401 and is_writing:
+        elif any(isinstance(each, GatedRepoError) for each in _chain(error)):
+            message = f"{repo_id} is gated: ask for access on its page, and use a token that has it"
+        elif status == 403 and not get_token():
+            message = f"the Hub refused {repo_id}, and there is {NO_TOKEN}"
+        elif status == 401 and get_token():
             message = "the Hub refused your token: run `hf auth login`, or set HF_TOKEN"
-        elif status in (401, 404):
-            message = f"there is no repo {repo_id}, or it is private and needs a token"
+        elif status == 401:
+            message = f"there is no repo {repo_id}, or it is private, and there is {NO_TOKEN}"
+        elif status == 404:
+            message = f"there is no repo {repo_id}, or it is private and your token cannot see it"
         elif status == 403:
             message = (
                 f"your token has no permission to {'write to' if is_writing else 'read'} {repo_id}"

@@ -12,7 +12,8 @@ from huggingface_hub import snapshot_download
 
 from zoo.algos.registry import get_algorithm, name_of
 from zoo.config.files import read_yaml, write_yaml
-from zoo.envs.recipe import find_spec, import_packages, typed_id
+from zoo.envs.ids import find_spec, stands_in_for, successor
+from zoo.envs.recipe import import_packages, typed_id
 from zoo.errors import ZooError
 from zoo.experiment.agents import load_agent
 from zoo.experiment.runs import Run, env_name, list_runs, new_run
@@ -50,7 +51,7 @@ def load_from_hub(
     env_id, typed = typed_id(env_id)
     import_packages(packages := (*packages, *typed))
     get_algorithm(algo)
-    find_spec(env_id)
+    find_spec(successor(env_id) or env_id)
     repo_id, root = (
         checked_repo_id(organization, repo_name or model_name(algo, env_id)),
         Path(log_folder),
@@ -106,7 +107,7 @@ def _check_and_convert(run: Run, algo: str, env_id: str, packages: Sequence[str]
     is_stock = is_stock_file(run.final_model)
     with load_agent(run.final_model, packages=packages, device="cpu") as agent:
         holds = (name_of(type(agent.model)), agent.env_id)
-        if holds != (algo, env_id):
+        if holds[0] != algo or not (holds[1] == env_id or stands_in_for(holds[1], env_id)):
             raise ZooError(f"the repo holds {holds[0]} on {holds[1]}, not {algo} on {env_id}")
         agent.model.save(run.final_model)
         if not is_stock:

@@ -39,7 +39,7 @@ def _run(job: Job, n_threads: int, relay: Any, key: int) -> Outcome:
 
 
 class RayPool:
-    """Each job reserves `n_threads` CPUs. By default there are as many at once as fit."""
+    """Each job reserves `n_threads` CPUs, and a GPU if it uses CUDA. As many run as fit."""
 
     def __init__(self, address: str, n_jobs: int | None, n_threads: int) -> None:
         _connect(address)
@@ -59,7 +59,11 @@ class RayPool:
         self._running: dict[Any, int] = {}
 
     def submit(self, key: int, job: Job) -> None:
-        self._running[self._task.remote(job, self._n_threads, self._relay, key)] = key
+        n_gpus = int(str(job.options.get("device")).startswith("cuda"))
+        if n_gpus > ray.cluster_resources().get("GPU", 0):
+            raise ZooError("the jobs ask for CUDA, and the Ray cluster has no GPU")
+        task = self._task.options(num_gpus=n_gpus)
+        self._running[task.remote(job, self._n_threads, self._relay, key)] = key
 
     def answer(self, key: int, message: Any) -> None:
         self._relay.answer.remote(key, message)

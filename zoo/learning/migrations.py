@@ -33,7 +33,7 @@ def _to_format_3(manifest: dict[str, Any]) -> dict[str, Any]:
         for part in parts_of(decode(manifest["observation_space"])).values()
     ):
         options["policy_kwargs"] = (options.get("policy_kwargs") or {}) | {"most_flags": None}
-    new = ["events", "episodes", "was_taught", "doubt", "critic_only_until"]
+    new = ["events", "episodes", "was_taught", "can_end", "doubt", "critic_only_until"]
     scalars = state["scalars"] | dict.fromkeys(new, 0.0)
     return manifest | {"options": options, "state": state | {"scalars": scalars}}
 

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium.wrappers
 import torch
 from sb3_contrib.common import wrappers as contrib_wrappers
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common import atari_wrappers, buffers, noise, policies, torch_layers, vec_env
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
@@ -36,6 +37,7 @@ def _known_classes() -> dict[str, type]:
         ("", atari_wrappers, gymnasium.Wrapper),
     ]
     known: dict[str, type] = {"RMSpropTFLike": RMSpropTFLike, "nn.Identity": torch.nn.Identity}
+    known["HerReplayBuffer"] = HerReplayBuffer
     for prefix, module, base in families:
         for name, member in inspect.getmembers(module, inspect.isclass):
             if issubclass(member, base):

@@ -18,6 +18,7 @@ from zoo.storage.names import resolve
 MAX_PICKLE_BYTES = 64 << 20
 MAX_PICKLE_STEPS = 20_000
 _CLASS_TEXT = re.compile(r"<class '([\w.]+)'>")
+_PLAIN_TEXT = re.compile(r"[\w:]*")  # as no object's repr is
 _PICKLED_NAMES = re.compile(
     r"stable_baselines3\.common\.(vec_env\.vec_normalize\.VecNormalize|running_mean_std\.RunningMeanStd)"
     r"|gym(nasium)?\.spaces\.\w+\.(Box|Discrete|MultiDiscrete|MultiBinary|Dict)"
@@ -43,10 +44,11 @@ def read_stock_settings(source: Location, packages: Any = ()) -> dict[str, Any]:
     if _is_pickled(data["policy_kwargs"]):
         for key, value in kwargs.items():
             # A wrong activation would load silently and act differently, so nothing is guessed.
-            if isinstance(value, str) and not (match := _CLASS_TEXT.fullmatch(value)):
+            if not isinstance(value, str) or _PLAIN_TEXT.fullmatch(value):
+                continue
+            if not (match := _CLASS_TEXT.fullmatch(value)):
                 raise ZooError(f"its policy's {key} is only readable by unpickling: {value[:80]}")
-            if isinstance(value, str) and match:
-                kwargs[key] = resolve(match[1], packages)
+            kwargs[key] = resolve(match[1], packages)
     return settings | {"policy_kwargs": kwargs}
 
 

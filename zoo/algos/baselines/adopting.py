@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_setattr
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import (
@@ -23,6 +25,7 @@ from stable_baselines3.common.vec_env import (
 from torch.nn.utils import parameters_to_vector
 
 from zoo.algos.baselines import outputs
+from zoo.algos.baselines.buffers import LateBuffer, arrays_of
 from zoo.algos.options import checked_options, option_defaults
 from zoo.algos.registry import name_of
 from zoo.envs.masks import MaskReader, has_masks
@@ -30,10 +33,12 @@ from zoo.errors import NonFiniteError, ZooError
 from zoo.learning.load_checks import check_tensors, no_larger_than
 from zoo.learning.loop import StoppedByCallback
 from zoo.learning.saving import SavedSafely
+from zoo.learning.threads import threads_for
 from zoo.storage.model_file import Location, existing
 from zoo.storage.stock_files import read_stock_settings
 
 _COUNTERS = ("exploration_rate", "_n_calls")  # DQN's
+_WEIGHTS_FOR_ONE_THREAD = 150_000
 
 
 class _Obeyed(CallbackList):
@@ -58,6 +63,7 @@ class _StockFile(SavedSafely):
     """
 
     takes_masks: ClassVar[bool] = False
+    _stock_space: Any = None  # of observations before a normaliser, as SB3's own declares them
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Pickle cannot find a class that `adopt` made by its name."""
@@ -108,7 +114,7 @@ class _StockFile(SavedSafely):
         if stack and unwrap_vec_normalize(stack):
             # A replay buffer would take raw single frames from it, where stacks belong.
             self._vec_normalize_env = None
-        with suppress(StoppedByCallback):
+        with suppress(StoppedByCallback), threads_for(self.policy, _WEIGHTS_FOR_ONE_THREAD):
             try:
                 return super().learn(*args, **kwargs)  # type: ignore[safe-super]
             except ValueError as error:
@@ -136,7 +142,11 @@ class _StockFile(SavedSafely):
         if env is None:
             raise ZooError("stock SB3 pickled its spaces, so pass the env that it was trained on")
         saved = read_stock_settings(path, packages)
-        saved["policy_kwargs"].pop("sde_net_arch", None)  # SB3 1.x's, always None
+        for name in ("sde_net_arch", "device"):  # SB3 1.x's
+            saved["policy_kwargs"].pop(name, None)
+        saved["use_rms_prop"] = "optimizer_class" in saved["policy_kwargs"]  # A2C keeps no flag
+        if {"n_sampled_goal", "goal_selection_strategy"} & {*saved.get("replay_buffer_kwargs", ())}:
+            saved["replay_buffer_class"] = HerReplayBuffer
         names = option_defaults(cls).keys() - {"tensorboard_log", "verbose", "device"}
         options = {name: saved[name] for name in names & saved.keys()}
         layers = " ".join(load_from_zip_file(existing(path), False, device="cpu")[1]["policy"])
@@ -145,6 +155,8 @@ class _StockFile(SavedSafely):
             policy = "MultiInputPolicy"
         elif "LinearPolicy" in cls.policy_aliases and "action_net.0.bias" not in layers:
             policy = "LinearPolicy"
+        if "lstm_actor" in layers:
+            policy = policy.replace("Policy", "LstmPolicy")
         with no_larger_than(path):
             model = cls(policy, env, **options | changes)
         try:
@@ -156,46 +168,37 @@ class _StockFile(SavedSafely):
         return model
 
     def _excluded_save_params(self) -> list[str]:
-        ours = ["options", "run_info", "saved_normalizer", "tensorboard_log", "_callback"]
+        ours = [
+            "options",
+            "run_info",
+            "saved_normalizer",
+            "tensorboard_log",
+            "_callback",
+            "_stock_space",
+        ]
         return [*super()._excluded_save_params(), *ours]
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         # When training goes on, ARS passes only the steps that were added.
         self._current_progress_remaining = max(0.0, 1 - num_timesteps / self._total_timesteps)
 
-    def get_memory(self) -> dict[str, Any]:
-        if not (buffer := getattr(self, "replay_buffer", None)):
-            return {}
-        length = buffer.size() + 1  # with `optimize_memory_usage` a successor lies one further
-        arrays = {name: array[:length] for name, array in _arrays_of(buffer).items()}
-        return {"arrays": arrays, "pos": buffer.pos, "full": buffer.full}
-
-    def set_memory(self, memory: dict[str, Any]) -> None:
-        if not (buffer := getattr(self, "replay_buffer", None)):
-            return
-        for name, array in _arrays_of(buffer).items():
-            saved = memory["arrays"][name]
-            fits = len(saved) == len(array) if memory["full"] else len(saved) <= len(array)
-            if not fits or saved.shape[1:] != array.shape[1:]:
-                raise ZooError("its replay buffer was filled with other settings")
-            array[: len(saved)] = saved
-        buffer.pos, buffer.full = int(memory["pos"]), bool(memory["full"])
-
     def memory_needed(self, total_timesteps: int) -> float:
-        if buffer := getattr(self, "replay_buffer", None):
-            copies = min(1, total_timesteps / (buffer.buffer_size * self.n_envs))
-        else:
-            buffer, copies = getattr(self, "rollout_buffer", None), 2
-        return copies * sum(array.nbytes for array in _arrays_of(buffer).values()) if buffer else 0
+        buffer = getattr(self, "rollout_buffer", None)
+        return 2 * sum(array.nbytes for array in arrays_of(buffer).values()) if buffer else 0
 
     def _saved_state(self) -> dict[str, Any]:
         if not parameters_to_vector(self.policy.parameters()).isfinite().all():
             raise NonFiniteError(f"the weights are not finite after {self.num_timesteps:,} steps")
-        return {name: getattr(self, name) for name in _COUNTERS if hasattr(self, name)}
+        if (normalizer := self.get_vec_normalize_env()) and normalizer.norm_obs:
+            raw = normalizer.venv.observation_space
+            self._stock_space = _unnormalized(self.observation_space, raw)
+        counters = {name: getattr(self, name) for name in _COUNTERS if hasattr(self, name)}
+        return counters | {"stock_space": self._stock_space}
 
     def _other_members(self) -> bytes:
-        stock = io.BytesIO()
-        BaseAlgorithm.save(self, stock)
+        stock, twin = io.BytesIO(), object.__new__(type(self))
+        vars(twin).update(vars(self), observation_space=self._stock_space or self.observation_space)
+        BaseAlgorithm.save(twin, stock)
         return stock.getvalue()
 
     def _restore_state(self, state: dict[str, Any], path: Location) -> None:
@@ -205,7 +208,14 @@ class _StockFile(SavedSafely):
             # Before 1.7, SB3 stored a shared extractor under one name only.
             if (shared := re.sub(r"^(pi|vf)_features", "features", name)) in weights:
                 weights[name] = weights[shared]
+        if "policy.optimizer" in parameters:
+            # Before 2.4, DQN's optimiser also listed the target network's weights.
+            group: Any = parameters["policy.optimizer"]["param_groups"][0]
+            n_own = len(self.policy.optimizer.param_groups[0]["params"])
+            if len(group["params"]) == 2 * n_own:
+                del group["params"][n_own:]
         self.set_parameters(parameters, device=self.device)
+        self._stock_space = state.get("stock_space")
         for name in self._get_torch_save_params()[1]:
             if variables and variables[name] is not None:
                 recursive_setattr(self, f"{name}.data", variables[name].data)
@@ -214,13 +224,16 @@ class _StockFile(SavedSafely):
             self.weights = parameters_to_vector(self.policy.parameters()).detach()
 
 
-def _arrays_of(buffer: Any) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name, value in vars(buffer).items():
-        for key, part in value.items() if isinstance(value, dict) else [("", value)]:
-            if isinstance(part, np.ndarray):
-                arrays[f"{name} {key}"] = part
-    return arrays
+def _unnormalized(space: Any, raw: Any) -> Any:
+    """`raw`, repeated as often as `space` stacks its frames."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _unnormalized(space[key], raw[key])) for key in space])
+    if not isinstance(raw, spaces.Box) or not raw.shape or raw.shape[:-1] != space.shape[:-1]:
+        return space
+    n_frames = space.shape[-1] // raw.shape[-1]
+    return spaces.Box(
+        raw.low.repeat(n_frames, -1), raw.high.repeat(n_frames, -1), dtype=raw.dtype.type
+    )
 
 
 @cache
@@ -228,13 +241,14 @@ def adopt(algorithm: Any) -> Any:
     """`algorithm` itself if it is ours, or else a subclass of it that saves as ours do."""
     if issubclass(algorithm, SavedSafely):
         return algorithm
+    late = [LateBuffer] if issubclass(algorithm, OffPolicyAlgorithm) else []
     members = {
         "__init__": checked_options(algorithm.__init__),
         "__doc__": algorithm.__doc__,
         "_original": algorithm,
         "takes_masks": "action_masks" in inspect.signature(algorithm.predict).parameters,
     }
-    return type(algorithm.__name__, (_StockFile, algorithm), members)
+    return type(algorithm.__name__, (*late, _StockFile, algorithm), members)
 
 
 def _blank(algorithm: Any) -> Any:

@@ -12,13 +12,18 @@ from zoo.policies.heads import Head
 
 @torch.no_grad()
 def values(policy: Any, observation: Any) -> np.ndarray:
+    _check_has_no_memory(policy)
+    policy.set_training_mode(False)
     seen, is_batch = policy.obs_to_tensor(_as_arrays(observation))
     if hasattr(policy, "predict_values"):
         found = policy.predict_values(seen)[:, 0]
     elif hasattr(policy, "q_net"):
         found = policy.q_net(seen).amax(dim=1)
+    elif hasattr(policy, "quantile_net"):
+        found = policy.quantile_net(seen).mean(dim=1).amax(dim=1)
     elif hasattr(policy, "critic"):
-        found = torch.cat(policy.critic(seen, policy._predict(seen, True)), 1).amin(dim=1)
+        each = policy.critic(seen, policy._predict(seen, True))  # TQC's are quantiles
+        found = (torch.cat(each, 1) if isinstance(each, tuple) else each.mean(dim=2)).amin(dim=1)
     else:
         raise ZooError(f"{type(policy).__name__} has no critic, so it predicts no values")
     return np.asarray((found if is_batch else found[0]).cpu().numpy(), float)
@@ -27,6 +32,8 @@ def values(policy: Any, observation: Any) -> np.ndarray:
 @torch.no_grad()
 def probabilities(policy: Any, observation: Any, action_masks: Any) -> np.ndarray:
     """A policy that only takes its best action gives that all the weight."""
+    _check_has_no_memory(policy)
+    policy.set_training_mode(False)
     seen, is_batch = policy.obs_to_tensor(_as_arrays(observation))
     head = Head(policy.action_space)
     if not head.n_logits:
@@ -50,6 +57,29 @@ def logits(policy: Any, seen: Any) -> torch.Tensor:
     if isinstance(space, spaces.MultiBinary) and policy.action_net.out_features == space.shape[0]:
         return torch.stack([torch.zeros_like(scores), scores], 2).flatten(1)  # a logit per bit
     return scores
+
+
+def recurrent_step(
+    policy: Any, seen: Any, hidden: torch.Tensor, cell: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """RecurrentPPO's likeliest action and next state, (n, layers, width), in traceable steps."""
+    x, states = policy.extract_features(seen), []
+    x = x[0] if isinstance(x, tuple) else x
+    for layer, weights in enumerate(policy.lstm_actor.all_weights):
+        gates = x @ weights[0].T + hidden[:, layer] @ weights[1].T + sum(weights[2:])
+        entry, forget, candidate, exit_ = gates.chunk(4, dim=1)
+        kept = forget.sigmoid() * cell[:, layer] + entry.sigmoid() * candidate.tanh()
+        x = exit_.sigmoid() * kept.tanh()
+        states.append((x, kept))
+    latent = policy.mlp_extractor.forward_actor(x)
+    actions = policy._get_action_dist_from_latent(latent).get_actions(deterministic=True)
+    hidden, cell = (torch.stack(each, 1) for each in zip(*states, strict=True))
+    return actions, hidden, cell
+
+
+def _check_has_no_memory(policy: Any) -> None:
+    if hasattr(policy, "lstm_actor"):
+        raise ZooError("a recurrent policy needs its state too: use `predict`, or `model.policy`")
 
 
 def drop_graphs(policy: Any) -> None:

@@ -102,8 +102,8 @@ class ForestPPO(_InPlay):
     iters: Annotated[Count, "Policy trees per batch."] = 12
     step_size: Annotated[
         Scheduled | None,
-        "What a policy tree's leaves are multiplied by. None starts at 0.5 (0.3 with Box actions) "
-        "and falls to a tenth of that.",
+        "What a policy tree's leaves are multiplied by. None starts at 0.5 (with Box actions 0.3, "
+        "or 0.15 if a forest critic is asked for) and falls to a tenth of that.",
     ] = None
     linear_step: Annotated[
         NonNegative,
@@ -228,13 +228,15 @@ class ForestPPO(_InPlay):
             return (trace := trace_at(self.gae_lambda)), trace
         self._noise_share = trust.noise_share(rewards.ravel(), trace_at(0).unweighted)
         self.logger.record("train/reward_noise", self._noise_share)
-        doubt = self.scalars["doubt"]
-        if trust.is_undecided(doubt, self._n_updates) and not self.scalars["critic_only_until"]:
+        can_end = bool(self.scalars["can_end"] or batch["terminated"].any())
+        self.scalars["can_end"], doubt = float(can_end), self.scalars["doubt"]
+        is_tested = not (can_end or self.scalars["critic_only_until"])
+        if is_tested and trust.is_undecided(doubt, self._n_updates):
             compared = (trace_at(each).advantages for each in trust.COMPARED_LAMBDAS)
             share = trust.confirmed_share(batch.rows("features"), score, *compared)
             self.scalars["doubt"] = trust.with_evidence(doubt, share)
         self.logger.record("train/doubt", doubt)
-        for_critic, for_policy = trust.lambdas(doubt, self._noise_share)
+        for_critic, for_policy = trust.lambdas(doubt, self._noise_share, can_end)
         return trace_at(for_critic), trace_at(for_policy)
 
     def _novelty_weight(self, newest: Batch) -> float:
@@ -402,13 +404,14 @@ class ForestPPO(_InPlay):
         self._on_env_reset()
         head = self.policy.head
         if self.step_size is None:
-            start = 0.3 if head.n_means else 0.5
+            start = 0.5 if not head.n_means else 0.15 if self.critic_type == "forest" else 0.3
             self.step_size = LinearSchedule(start, start / 10, 1)
         counts = [
             "advantage_scale",
             "events",
             "episodes",
             "was_taught",
+            "can_end",
             "doubt",
             "critic_only_until",
         ]

@@ -34,9 +34,15 @@ def noise_share(rewards: np.ndarray, errors: np.ndarray) -> float:
     return float(np.interp(np.sin(np.pi / 2 * agreement), _CORRELATIONS_OF_NOISE, (0, 1)))
 
 
-def lambdas(doubt: float, noise: float) -> tuple[float, float]:
-    """For the critic's targets, and for the policy's advantages."""
-    return (0.97, 0.97) if is_misled(doubt) else (0.9 - 0.2 * noise, 0.75 - 0.35 * noise)
+def lambdas(doubt: float, noise: float, can_end: bool) -> tuple[float, float]:
+    """For the critic's targets, and for the policy's advantages.
+
+    A critic sees a fall coming too late, so short traces are for episodes that only time ends.
+    """
+    if is_misled(doubt):
+        return 0.97, 0.97
+    for_critic, for_policy = (0.95, 0.95) if can_end else (0.9, 0.75)
+    return for_critic - 0.2 * noise, for_policy - 0.35 * noise
 
 
 def is_undecided(doubt: float, n_updates: int) -> bool:

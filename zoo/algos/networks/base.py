@@ -15,6 +15,7 @@ from zoo.errors import NonFiniteError, ZooError, unknown_name
 from zoo.kernels import one_blas_thread
 from zoo.learning.collecting import BatchAlgorithm, Function
 from zoo.learning.replay import Replay
+from zoo.learning.threads import threads_for
 from zoo.policies.network_policy import CnnNetworkPolicy, NetworkPolicy
 from zoo.spaces import PLAIN_SPACES
 
@@ -56,15 +57,8 @@ class NetworkAlgorithm(BatchAlgorithm):
 
     @contextmanager
     def _limited_threads(self) -> Iterator[None]:
-        """Plain layers are too small to gain from threads, which would also reorder their sums."""
-        n_threads = torch.get_num_threads()
-        if not any(isinstance(layer, torch.nn.Conv2d) for layer in self.policy.modules()):
-            torch.set_num_threads(1)
-        try:
-            with one_blas_thread():
-                yield
-        finally:
-            torch.set_num_threads(n_threads)
+        with threads_for(self.policy), one_blas_thread():
+            yield
 
     def get_memory(self) -> dict[str, Any]:
         return {} if self.replay_buffer is None else {"buffer": self.replay_buffer.state_dict()}
@@ -107,7 +101,7 @@ class NetworkAlgorithm(BatchAlgorithm):
         """Clip what `backward` has added up, take a step, and clear it."""
         parameters = optimizer.param_groups[0]["params"]
         limit = self.max_grad_norm or float("inf")
-        is_finite = torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True).isfinite()
+        is_finite = torch.nn.utils.clip_grad_norm_(parameters, limit).isfinite()
         if is_finite:
             update_learning_rate(optimizer, learning_rate)
             optimizer.step()
