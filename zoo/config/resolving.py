@@ -246,6 +246,8 @@ def _with_classes(values: Mapping[str, Any], packages: Collection[str]) -> dict[
 def _policy(name: Any, algorithm: Any, packages: Collection[str]) -> Any:
     if not isinstance(name, str) or name in algorithm.policy_aliases:
         return name
+    if (recurrent := name.replace("Policy", "LstmPolicy")) in algorithm.policy_aliases:
+        return recurrent
     if "." not in name:
         raise unknown_name("policy", name, algorithm.policy_aliases)
     return _class_of("policy", (BasePolicy, *algorithm.policy_aliases.values()), packages, name)

@@ -103,7 +103,7 @@ class ForestPPO(_InPlay):
     step_size: Annotated[
         Scheduled | None,
         "What a policy tree's leaves are multiplied by. None starts at 0.5 (with Box actions 0.3, "
-        "or 0.15 if a forest critic is asked for) and falls to a tenth of that.",
+        "or 0.17 with long traces) and falls to a tenth of that.",
     ] = None
     linear_step: Annotated[
         NonNegative,
@@ -158,9 +158,8 @@ class ForestPPO(_InPlay):
         """Keep what is about to be cloned: the critic learns first, and unset options go easy."""
         head = self.policy.head
         self.scalars["critic_only_until"] = self._n_updates + _CRITIC_FIRST_UPDATES
-        if self.options["step_size"] is None:
-            start = _GENTLE_SHARE * self._now(self.step_size or 0)
-            self.step_size = LinearSchedule(start, start / 10, 1)
+        if self.step_size is None:
+            self.step_size = self._default_steps(_GENTLE_SHARE)
         self.scalars["was_taught"] = 1.0
         if self.log_std_init is None and "log_std_init" not in self.policy_kwargs:
             head.log_std[:] = self.log_std_init = head.log_std_init = head.log_std_init - 1
@@ -262,7 +261,10 @@ class ForestPPO(_InPlay):
         if self._n_updates < self.scalars["critic_only_until"]:
             return
         forest, options = self.policy.forest, self._tree_options()
-        step_size = self._now(self.step_size or 0) * self.scalars["step_factor"]
+        step_size = (
+            self._now(self._default_steps() if self.step_size is None else self.step_size)
+            * self.scalars["step_factor"]
+        )
         step = step_size * self.policy.head.output_scale
         self._prune(x, outputs, objective)
         tables = TableFitter(forest.tables, x)
@@ -279,6 +281,12 @@ class ForestPPO(_InPlay):
             outputs += forest.leaves[-1].take(leaf, axis=0)
         self.pair_finder.credit(forest.columns[-self.iters :])
         self._review(objective, slope, objective.slope(outputs), step_size)
+
+    def _default_steps(self, share: float = 1.0) -> LinearSchedule:
+        """With Box actions, only a network's short traces are quiet enough for the longer step."""
+        is_quiet = self.critic_type != "forest" and not self.scalars["can_end"]
+        start = share * (0.5 if not self.policy.head.n_means else 0.3 if is_quiet else 0.17)
+        return LinearSchedule(start, start / 10, 1)
 
     def _fit_critic(
         self,
@@ -402,10 +410,6 @@ class ForestPPO(_InPlay):
         self._linear = self.linear_fitter if has_linear_part else None
         self.clock = EpisodeClock()
         self._on_env_reset()
-        head = self.policy.head
-        if self.step_size is None:
-            start = 0.5 if not head.n_means else 0.15 if self.critic_type == "forest" else 0.3
-            self.step_size = LinearSchedule(start, start / 10, 1)
         counts = [
             "advantage_scale",
             "events",
