@@ -145,7 +145,7 @@ def load_agent(
 def as_agent(
     subject: Any, env: Any = None, n_envs: int | None = None, render_mode: str | None = None
 ) -> Iterator[Agent]:
-    """An `Agent`, a model, a model file or a rule as an agent. A model and its training are left alone.
+    """An `Agent`, a model, a model file or a rule as an agent. A model is left as it was.
 
     :param env: An id, a recipe, an env or a VecEnv; by default the one that it was trained on.
     :param n_envs: How many envs to build, where there is a recipe; and likewise `render_mode`.

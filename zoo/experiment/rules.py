@@ -24,7 +24,7 @@ def rule_of(teacher: Any) -> Callable[..., Any] | None:
     if isinstance(teacher, str) and _FUNCTION_NAME.fullmatch(teacher):
         if not callable(function := import_name(teacher)):
             raise ZooError(f"{teacher} is not a function")
-        return function  # type: ignore[no-any-return]
+        return function
     return teacher if callable(teacher) else None
 
 

@@ -68,11 +68,10 @@ def imitate(
             outputs = policy.forest.predict(x)
             agreed.append(head.agreement(wanted, head.sample(outputs, None, masks)))
             seen, _, starts, _ = env.step(head.actions(outputs, rng, masks) if done else actions)
-        columns = zip(*lessons, strict=True)
-        x, wanted, legal_rows = (None if c[0] is None else np.concatenate(c) for c in columns)
-        assert x is not None and wanted is not None
+        rows, labels, legal_rows = zip(*lessons, strict=True)
+        masks = None if masks is None else np.concatenate(legal_rows)
         with one_blas_thread():
-            model.clone(x, wanted, legal_rows, _TREES_PER_ROUND)
+            model.clone(np.concatenate(rows), np.concatenate(labels), masks, _TREES_PER_ROUND)
     model._last_obs = None
     return float(np.mean(agreed))
 

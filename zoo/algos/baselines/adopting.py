@@ -208,9 +208,10 @@ class _StockFile(SavedSafely):
             # Before 1.7, SB3 stored a shared extractor under one name only.
             if (shared := re.sub(r"^(pi|vf)_features", "features", name)) in weights:
                 weights[name] = weights[shared]
-        if "policy.optimizer" in parameters:
+        optimizer: Any = parameters.get("policy.optimizer")
+        if optimizer:
             # Before 2.4, DQN's optimiser also listed the target network's weights.
-            group: Any = parameters["policy.optimizer"]["param_groups"][0]
+            group = optimizer["param_groups"][0]
             n_own = len(self.policy.optimizer.param_groups[0]["params"])
             if len(group["params"]) == 2 * n_own:
                 del group["params"][n_own:]
