@@ -116,7 +116,7 @@ def test_a_forest_points_to_its_own_options(cli):
 
 
 def test_an_option_is_declared_once_and_shows_everywhere():
-    assert inspect.signature(zoo.ForestPPO).parameters["gae_lambda"].default == 0.95
+    assert inspect.signature(zoo.ForestPPO).parameters["gae_lambda"].default is None
     assert ":param gae_lambda: Trades the critic's bias" in zoo.ForestPPO.__doc__
     assert {"ForestPPO", "MaskablePPO", "distill", "why"} < set(dir(zoo))
     assert all(getattr(zoo, name) for name in dir(zoo))

@@ -120,7 +120,7 @@ def test_a_retired_id_plays_its_successor_and_says_so(cli, capsys):
             assert agent.env_id == played
         assert f"Hopper-v3 is retired, so this plays {played}" in capsys.readouterr().err
     assert "Mean reward" in cli("enjoy --algo ppo --env Hopper-v5 -n 1")
-    assert "LunarLander-v3 follows it" in cli("train --env LunarLander-v2", status=2)
+    assert "is retired; did you mean" in cli("train --env LunarLander-v2", status=2)
 
 
 def test_an_agent_of_a_v5_game_sees_sixteen_frames_a_step():

@@ -41,7 +41,7 @@ def find_spec(env_id: str) -> EnvSpec:
                 raise ZooError(f"{env_id} needs one more package: {command}")
             import_module(module)
     if later := successor(env_id):
-        raise ZooError(f"{env_id} is retired; {later} follows it, and differs a little")
+        raise ZooError(f"{env_id} is retired; did you mean {later!r}? It differs a little")
     if env_id not in gymnasium.registry:
         unknown = unknown_name("env", env_id, [*gymnasium.registry, FLAPPY_BIRD])
         raise ZooError(f"{unknown} If a module registers it, name that with --gym-packages")

@@ -111,13 +111,18 @@ class ForestPPO(Judging):
                 outputs += tables.boost(step * slope.gradients, slope.terms.fisher, _TABLE_L2)
             if self._linear:
                 gradients = objective.slope(outputs).gradients
-                outputs += self._linear.boost(forest, self.linear_step * step * gradients)
+                outputs += self._linear.boost(forest, self._linear_step() * step * gradients)
             slope = objective.slope(outputs)
             tree, leaf = grow_tree(data, slope.gradients, slope.terms.fisher, options, self.rng)
             forest.add(tree.scaled(step))
             outputs += forest.leaves[-1].take(leaf, axis=0)
         self.pair_finder.credit(forest.columns[-self.iters :])
         self._review(objective, slope, objective.slope(outputs), step_size)
+
+    def _linear_step(self) -> float:
+        """A network's errors are smooth, so slopes would follow them until a softmax saturates."""
+        default = 0.6 if self.critic_type == "network" and self.policy.head.n_logits else 1.2
+        return default if self.linear_step is None else self.linear_step
 
     def _default_steps(self, share: float = 1.0) -> LinearSchedule:
         """With Box actions, only a network's short traces are quiet enough for the longer step."""
@@ -170,7 +175,7 @@ class ForestPPO(Judging):
         self._novelty = None
         self.critic_pair_finder = PairFinder(n_features)
         self.linear_fitter, self.reward_cap = LinearFitter(n_features), RewardCap()
-        has_linear_part = self.linear_step > 0 and n_features <= MAX_DENSE_FEATURES
+        has_linear_part = self.linear_step != 0 and n_features <= MAX_DENSE_FEATURES
         self._linear = self.linear_fitter if has_linear_part else None
         self.clock = EpisodeClock()
         self._on_env_reset()

@@ -12,6 +12,7 @@ _WIDTHS = [128, 128]
 _RATE, _MINIBATCH = 1e-3, 256
 _LEAST_INPUT_SHARE, _OUTPUT_SHARE = 0.01, 0.2  # of a batch, in the running moments
 _SHRINKAGE = 3e-4  # for each step
+_ROWS_AT_ONCE = 1 << 16
 _FARTHEST = 6.0  # standard deviations
 
 
@@ -25,7 +26,9 @@ class NetworkCritic:
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         mean, spread = self._output
-        return np.asarray(mean + spread * self._network(self._standardized(x)).astype(float))
+        parts = np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
+        outputs = np.concatenate([self._network(self._standardized(part)) for part in parts])
+        return np.asarray(mean + spread * outputs.astype(float))
 
     def evaluate(self, batch: Batch, n_new_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """The value of each step's state and of its true successor."""
@@ -60,6 +63,9 @@ class NetworkCritic:
             y = ((targets - self._output[0]) / spread).astype(np.float32)
             self._network.fit(self._standardized(x), y, minibatches, pace * _RATE)
             self._network.shrink_inputs(pace * _SHRINKAGE * len(minibatches))
+            # A few steps cannot lift the level where the targets hardly differ, or rows are few.
+            if abs(lag := np.mean(targets[::16] - self.predict(x[::16]))) > spread / 2:
+                self._output[0] += lag
 
     def clear(self) -> None:
         self._output[:] = self._network.layers[-1][:] = 0

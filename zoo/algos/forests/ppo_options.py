@@ -68,10 +68,10 @@ class PPOOptions(BoostingAlgorithm):
         "or 0.17 with long traces) and falls to a tenth of that.",
     ] = None
     linear_step: Annotated[
-        NonNegative,
+        NonNegative | None,
         "The linear part's step, as a multiple of `step_size`. 0 gives trees alone, and so do more "
-        "than 512 features.",
-    ] = 1.2
+        "than 512 features. None is 1.2, or 0.6 for choices that a network judges.",
+    ] = None
     critic_type: Annotated[
         Literal["network", "forest"] | None,
         "None is a forest if one of its options is set, if most of the first batch's rewards are "
