@@ -63,6 +63,8 @@ class Hub(BaseHTTPRequestHandler):
             r"/([^/]+/[^/]+)/?(\w*)/?([^/]*)/?(.*)", path
         ).groups()
         if name.startswith("gated/"):
+            return self.reply({"error": "no"}, 403, X_Error_Code="GatedRepo")
+        if name.startswith("closed/"):
             return self.reply({"error": "no"}, 403)
         if name not in self.server.repos:
             return self.reply({"error": "no"}, 404, X_Error_Code="RepoNotFound")

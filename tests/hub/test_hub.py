@@ -132,7 +132,10 @@ def test_each_refusal_has_its_own_message(cli, repos, monkeypatch):
     assert Path("hub/pg_boost-CartPole-v1/README.md").is_file()
     assert "bad repo name" in cli(f"{PUSH} -name a/b", status=2)
     assert "no repo me/pg_boost-CartPole-v1" in cli(PULL, status=2)
-    assert "no permission to read" in cli(f"{PULL} -orga gated", status=2)
+    assert "is gated" in cli(f"{PULL} -orga gated", status=2)
+    assert "no permission to read" in cli(f"{PULL} -orga closed", status=2)
+    monkeypatch.setenv("HF_TOKEN", "")
+    assert "no Hugging Face token" in cli(f"{PULL} -orga closed", status=2)
     for token, message in (
         ("", "no Hugging Face token"),
         ("hf_x", "refused your token"),

@@ -137,7 +137,11 @@ def _cut_at_random(tree: Node, rng: np.random.Generator) -> Node:
 
 
 def sketch(
-    policy: TreePolicy, lessons: Lessons, n_leaves: int, hints: np.ndarray, max_terms: int | None
+    policy: TreePolicy,
+    lessons: Lessons,
+    n_leaves: int,
+    hints: np.ndarray,
+    max_terms: int | None = None,
 ) -> Node:
     """One tree that imitates the lessons, with no play to choose it."""
     rng = np.random.default_rng(0)
