@@ -3,6 +3,7 @@ import sys
 import threading
 from pathlib import Path
 
+import gymnasium
 import pytest
 from quick import ENVIRON
 
@@ -65,5 +66,6 @@ def test_pools_follow_the_containers_quota(monkeypatch):
 
 def test_a_missing_package_comes_with_its_command(cli, monkeypatch):
     monkeypatch.setattr(ids.util, "find_spec", lambda name: None)
+    monkeypatch.delitem(gymnasium.registry, "FlappyBird-v0", raising=False)
     error = cli("train --env FlappyBird-v0", status=2)
     assert error.endswith("-m pip install --no-deps flappy-bird-gymnasium\n")

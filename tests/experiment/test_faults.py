@@ -178,7 +178,7 @@ def test_a_dry_run_names_each_source_and_writes_nothing(cli):
     )
     sources = {line.split()[0]: line.split(maxsplit=2)[-1] for line in output.splitlines()}
     assert (sources["depth"], sources["n_timesteps"], sources["l2"]) == ("-params", "-n", "default")
-    assert sources["gamma"].endswith("forest_ppo.yml, entry mujoco")
+    assert sources["policy"].endswith("forest_ppo.yml, entry default")
     assert not list(Path().iterdir())
 
 

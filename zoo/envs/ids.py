@@ -40,7 +40,7 @@ def find_spec(env_id: str) -> EnvSpec:
                 command = f"{shlex.quote(sys.executable)} -m pip install {package}"
                 raise ZooError(f"{env_id} needs one more package: {command}")
             import_module(module)
-    if later := successor(env_id):
+    if env_id not in gymnasium.registry and (later := successor(env_id)):
         raise ZooError(f"{env_id} is retired; did you mean {later!r}? It differs a little")
     if env_id not in gymnasium.registry:
         unknown = unknown_name("env", env_id, [*gymnasium.registry, FLAPPY_BIRD])
