@@ -34,7 +34,10 @@ def clone(
     """Add trees that raise the likelihood of the head's `samples` at the rows `x`."""
     forest, head, pairs = policy.forest, policy.head, PairFinder(x.shape[1])
     outputs, samples = forest.predict(x), samples.astype(np.float32)
-    options = TreeOptions(forest.depth, l2=_L2, row_fraction=min(1, _SEARCHED_ROWS / len(x)))
+    # A row that is repeated for its weight is still one piece of evidence.
+    repeats = np.unique(x @ rng.standard_normal(x.shape[1], np.float32), return_counts=True)[1]
+    l2 = _L2 * min(float((repeats**2).sum() / len(x)), _MOST_WEIGHT)
+    options = TreeOptions(forest.depth, l2=l2, row_fraction=min(1, _SEARCHED_ROWS / len(x)))
     singles, tables = single_columns(varying_features(x)), TableFitter(forest.tables, x)
     step = _STEP * head.output_scale
     if linear:
