@@ -13,6 +13,7 @@ _RATE, _MINIBATCH = 1e-3, 256
 _LEAST_INPUT_SHARE, _OUTPUT_SHARE = 0.01, 0.2  # of a batch, in the running moments
 _SHRINKAGE = 3e-4  # for each step
 _ROWS_AT_ONCE = 1 << 16
+_FEW_STEPS = 24
 _FARTHEST = 6.0  # standard deviations
 
 
@@ -63,8 +64,9 @@ class NetworkCritic:
             y = ((targets - self._output[0]) / spread).astype(np.float32)
             self._network.fit(self._standardized(x), y, minibatches, pace * _RATE)
             self._network.shrink_inputs(pace * _SHRINKAGE * len(minibatches))
-            # A few steps cannot lift the level where the targets hardly differ, or rows are few.
-            if abs(lag := np.mean(targets[::16] - self.predict(x[::16]))) > spread / 2:
+            # The few steps of a small batch cannot lift the level where targets hardly differ.
+            is_brief = len(minibatches) < _FEW_STEPS
+            if is_brief and abs(lag := np.mean(targets[::16] - self.predict(x[::16]))) > spread / 2:
                 self._output[0] += lag
 
     def clear(self) -> None:
