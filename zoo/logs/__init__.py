@@ -1,0 +1,1 @@
+"""Records of past decisions: tables and Minari datasets."""
