@@ -1,19 +1,26 @@
-"""Whether the Pendulum agents named as arguments end upright from both sides."""
+"""Which way the Pendulum agents named as arguments swing up, and how often they stay there."""
 
 import sys
 
+import numpy as np
+
 import zoo
+
+N_EPISODES, UPRIGHT = 200, 0.95
 
 
 def main():
     for path in sys.argv[1:]:
         seen = []
-        with zoo.load_agent(path, n_envs=200) as agent:
-            list(agent.play(200, on_decision=lambda now, _, seen=seen: seen.append(now.copy())))
-        (cosines, sines, _), ends_upright = seen[0].T, seen[-1][:, 0] > 0.95
-        sides = {"left": (cosines < 0) & (sines > 0), "right": (cosines < 0) & (sines < 0)}
-        shares = (f"{ends_upright[low].mean():.0%} from the {name}" for name, low in sides.items())
-        print(f"{path}: of the starts below the horizontal, upright", *shares)
+        with zoo.load_agent(path, n_envs=N_EPISODES) as agent:
+            list(agent.play(N_EPISODES, on_decision=lambda x, _, seen=seen: seen.append(x.copy())))
+        cosines, sines, _ = np.transpose(seen, (2, 0, 1))
+        # The side on which it last was level with its pivot is the side by which it came up.
+        last_low = len(cosines) - 1 - (cosines[::-1] < 0).argmax(axis=0)
+        by_left = sines[last_low, np.arange(N_EPISODES)] > 0
+        starts_low, is_up = cosines[0] < 0, cosines[-1] > UPRIGHT
+        left, right = ((is_up & side)[starts_low].mean() for side in (by_left, ~by_left))
+        print(f"{path}: of the low starts, {left:.0%} end upright by the left, {right:.0%} right")
 
 
 if __name__ == "__main__":

@@ -38,13 +38,16 @@ STEPS = {
     "MountainCar-v0": 200_000,
     "MountainCarContinuous-v0": 100_000,
     "LunarLander-v3": 300_000,
+    "FrozenLake8x8-v1": 200_000,
+    "InvertedDoublePendulum-v5": 200_000,
+    "Reacher-v5": 200_000,
     # No setting was chosen with these in view.
     "Acrobot-v1": 200_000,
     "FlappyBird-v0": 300_000,
-    "FrozenLake8x8-v1": 200_000,
     "MiniGrid-DoorKey-6x6-v0": 100_000,
-    "InvertedDoublePendulum-v5": 200_000,
-    "Reacher-v5": 200_000,
+    "InvertedPendulum-v5": 100_000,
+    "Pusher-v5": 200_000,
+    "Blackjack-v1": 100_000,
 }
 ATARI_5 = ["BattleZone", "DoubleDunk", "NameThisGame", "Phoenix", "Qbert"]
 STEPS |= {f"ALE/{game}-ram-v5": 1_000_000 for game in ATARI_5}

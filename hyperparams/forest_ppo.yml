@@ -86,22 +86,6 @@ FlappyBird-v0:
   critic_type: forest
   novelty: 0
 
-Hopper-v5:
-  policy: MlpPolicy
-  n_timesteps: 1e6
-  n_envs: 16
-  critic_type: forest
-  step_size: lin_0.15
-  linear_step: 0.6
-
-Swimmer-v5:
-  policy: MlpPolicy
-  n_timesteps: 5e5
-  n_envs: 16
-  gamma: 0.999
-  gae_lambda: 0.97
-  noise_hold: lin_0.9
-
 search:
   step_size: {low: 0.05, high: 1.2, log: true, lin: true}
   linear_step: [0.0, 0.6, 1.2, 2.4]

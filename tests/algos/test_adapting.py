@@ -12,6 +12,8 @@ from toy_envs import Cue
 
 import zoo
 from zoo.algos.forests import trust
+from zoo.algos.forests.network_critic import NetworkCritic
+from zoo.algos.forests.noise import affordable_log_std
 from zoo.algos.forests.novelty import count_events, leads_on, rarity
 from zoo.learning.batch import Batch
 from zoo.maths.network import Network
@@ -130,6 +132,48 @@ def test_only_everyday_luck_counts_as_noise(rng):
     assert trust.noise_share(rewards, rewards + 0.2 * other) == 1
     assert trust.noise_share(rewards, other) == 0
     assert trust.noise_share(100.0 * (rewards > 2), 100.0 * (rewards > 2) + other) == 0
+
+
+class Tightrope(gymnasium.Env):
+    """Any push costs `fuss` times its square, beside luck of size 1."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, fuss):
+        self.fuss = fuss
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.float32([0]), {}
+
+    def step(self, action):
+        reward = self.np_random.normal() - self.fuss * action[0] ** 2
+        return np.float32([0]), float(reward), True, False, {}
+
+
+def test_the_noise_follows_its_cost_unless_it_is_set():
+    def last_log_std(fuss, **options):
+        model = build("forest_ppo", Tightrope(fuss), n_steps=512, **options).learn(5120)
+        return model.policy.head.log_std[0] - model.policy.head.log_std_init
+
+    assert last_log_std(100) < -1.3
+    assert last_log_std(0) == pytest.approx(-1, abs=0.05)
+    assert last_log_std(100, log_std_drop=1) == pytest.approx(-1)
+
+
+def test_harmless_noise_rises_only_early(rng):
+    log_std, noise = np.zeros(2), rng.normal(size=(100_000, 2))
+    unrelated = rng.normal(size=len(noise))
+    assert (affordable_log_std(log_std, 0, 1, unrelated, noise) > 0).all()
+    assert (affordable_log_std(log_std, 0, 0, unrelated, noise) == 0).all()
+
+
+def test_a_critic_keeps_its_inputs_through_a_long_run_of_clear_targets(rng):
+    critic, x = NetworkCritic(2, rng), rng.normal(size=(512, 2)).astype("f4")
+    critic.observe(x)
+    for _ in range(100):
+        critic.fit(x, np.zeros(512), x[:, 0] + x[:, 1] / 100, 256 * 100, rng, noise=0)
+    assert (np.linalg.norm(critic._network.layers[0][:-1], axis=1) > 1).all()
 
 
 def test_a_value_that_is_set_is_obeyed():

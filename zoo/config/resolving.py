@@ -219,8 +219,8 @@ def _recipe(
         values[key] = named_list(key, values.get(key), partial(_class_of, key, base, packages))
     normalize = values.pop("normalize", False)
     if normalize not in (False, None):
-        gamma = (option_defaults(algorithm) | options).get("gamma", 0.99)
-        values["normalize"] = {"gamma": gamma} | (
+        gamma = (option_defaults(algorithm) | options).get("gamma")
+        values["normalize"] = {"gamma": 0.99 if gamma is None else gamma} | (
             {} if normalize is True else as_mapping("normalize", normalize)
         )
         if not getattr(algorithm, "normalizes_observations", True):

@@ -128,7 +128,7 @@ def fit_to_logs(model: ForestPPO, logs: Logs, prefers_better: bool = True) -> Fi
         if prefers_better:
             ended = logs.ended[rows] | (rows == rows[-1])
             steps = (x[rows], logs.rewards[rows], logs.terminated[rows], ended)
-            weights = preferences(*steps, model.gamma, rng)
+            weights = preferences(*steps, model.discount, rng)
         # Rows are repeated by their weight, evenly, so that equal weights give each row once.
         size = min(len(rows), _MOST_FITTED_ROWS)
         marks = (np.arange(size) + 0.5) * weights.sum() / size

@@ -9,10 +9,9 @@ from zoo.algos.forests import trust
 from zoo.algos.forests.cloning import clone
 from zoo.algos.forests.critic import ForestCritic
 from zoo.algos.forests.judging import MAX_DENSE_FEATURES, Judging
+from zoo.algos.forests.noise import affordable_log_std
 from zoo.algos.forests.ppo_objective import PPOObjective, Slope
-from zoo.algos.options import (
-    with_options,
-)
+from zoo.algos.options import with_options
 from zoo.errors import ZooError
 from zoo.kernels import run_both
 from zoo.learning.batch import Batch
@@ -88,10 +87,26 @@ class ForestPPO(Judging):
         # 3. The noise of Box actions.
         if self.log_std_drop is None:
             self._learn_log_std(advantages[:, None], start.score, ent_coef)
-        else:
-            progress = 1 - self._current_progress_remaining
-            head.log_std[:] = head.log_std_init - self.log_std_drop * progress
+        elif head.n_means:
+            self._set_noise(advantages[-n_new:], head.means(start.score)[-n_new:], bool(weight))
         self._log_critic(values.ravel()[-n_new:], for_critic)
+
+    def _set_noise(self, advantages: np.ndarray, noise: np.ndarray, seeks_novelty: bool) -> None:
+        head, remaining, drop = (
+            self.policy.head,
+            self._current_progress_remaining,
+            self.log_std_drop,
+        )
+        planned = head.log_std_init - (drop if isinstance(drop, int | float) else 1) * (
+            1 - remaining
+        )
+        # While rewards are rare, or the critic misleads, noise seems only to cost.
+        if drop != "auto" or seeks_novelty or trust.is_misled(self.scalars["doubt"]):
+            head.log_std[:] = planned
+            return
+        may_rise = self.log_std_init is None and "log_std_init" not in self.policy_kwargs
+        earliness = may_rise * remaining
+        head.log_std[:] = affordable_log_std(head.log_std, planned, earliness, advantages, noise)
 
     def _boost_policy(
         self, x: np.ndarray, outputs: np.ndarray, data: BinnedData, objective: PPOObjective

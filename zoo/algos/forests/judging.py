@@ -1,6 +1,6 @@
 """How ForestPPO judges its steps: the critic, the traces, and the bonus for rare states."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,10 @@ class Judging(PPOOptions):
     _noise_share: float = 0.0
     _novelty: Novelty | None
 
+    @property
+    def discount(self) -> float:
+        return trust.discount(self.scalars["doubt"]) if self.gamma is None else self.gamma
+
     def _traces(
         self,
         batch: Batch,
@@ -49,9 +53,9 @@ class Judging(PPOOptions):
         """The critic's and the policy's, which differ unless `gae_lambda` is set."""
         rewards = np.sign(batch["rewards"]) * np.abs(batch["rewards"]) ** self.reward_power
         steps = (rewards, values, next_values, batch["terminated"], batch.ended)
-        trace_at = partial(v_trace, *steps, self.gamma, log_ratios=log_ratios)
+        trace_at = cache(partial(v_trace, *steps, self.discount, log_ratios=log_ratios))
         if self.gae_lambda is not None:
-            return (trace := trace_at(self.gae_lambda)), trace
+            return trace_at(self.gae_lambda), trace_at(self.gae_lambda)
         self._noise_share = trust.noise_share(rewards.ravel(), trace_at(0).unweighted)
         self.logger.record("train/reward_noise", self._noise_share)
         can_end = bool(self.scalars["can_end"] or batch["terminated"].any())
@@ -68,9 +72,7 @@ class Judging(PPOOptions):
     def _scaled(self, advantages: np.ndarray) -> np.ndarray:
         """The scale may only shrink slowly: once a task is solved, what remains is noise."""
         spread = float(advantages.std())
-        if (
-            not self.policy.head.n_logits
-        ):  # or a few falls would shrink every step that a gait needs
+        if not self.policy.head.n_logits:  # or a few falls would shrink every step of a gait
             spread = max(spread / 3, _NORMAL_SPREAD * float(np.abs(advantages).mean()))
         scale = max(spread, _SCALE_MEMORY * self.scalars["advantage_scale"])
         self.scalars["advantage_scale"] = scale
@@ -82,9 +84,9 @@ class Judging(PPOOptions):
         counts = {"events": count_events(newest, self.policy.head), "episodes": newest.ended.sum()}
         for name, count in counts.items():
             self.scalars[name] = _EVENT_MEMORY * self.scalars[name] + float(count)
-        enough = _EVENTS_PER_EPISODE * max(self.scalars["episodes"], 1)
+        enough = min(_EVENTS_PER_EPISODE * max(self.scalars["episodes"], 1), _EVENTS_TO_TEACH)
         # For good: a pole that no longer falls gives no events either.
-        self.scalars["was_taught"] = float(self.scalars["events"] >= max(enough, _EVENTS_TO_TEACH))
+        self.scalars["was_taught"] = float(self.scalars["events"] >= _EVENTS_TO_TEACH)
         weight *= max(0, 1 - self.scalars["events"] / enough)
         self.logger.record("train/novelty", weight)
         return weight
@@ -105,7 +107,7 @@ class Judging(PPOOptions):
             # As the policy settles, a slower critic averages over more of the rewards' noise.
             pace = max(self._current_progress_remaining ** (0.5 + self._noise_share), _LEAST_PACE)
             n_samples = round(_CRITIC_SAMPLES_PER_STEP * (1 - 0.7 * self._noise_share) * n_new)
-            self.critic.fit(x, values, errors, n_samples, rng, pace)
+            self.critic.fit(x, values, errors, n_samples, rng, pace, self._noise_share)
             return
         assert self.valiters and self.valstep and self.decay
         self.critic.fit(

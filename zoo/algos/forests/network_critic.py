@@ -52,10 +52,12 @@ class NetworkCritic:
         n_samples: int,
         rng: np.random.Generator,
         pace: float = 1.0,
+        noise: float = 1.0,
     ) -> None:
         """Move the `values` of the rows `x` towards themselves plus `errors`.
 
         :param pace: Multiplies the learning rate.
+        :param noise: How much of the errors is luck, from 0 to 1. It silences weak inputs.
         """
         targets = values + errors
         self._rescale_output(targets)
@@ -63,7 +65,7 @@ class NetworkCritic:
             minibatches = rng.integers(len(x), size=(-(-n_samples // _MINIBATCH), _MINIBATCH))
             y = ((targets - self._output[0]) / spread).astype(np.float32)
             self._network.fit(self._standardized(x), y, minibatches, pace * _RATE)
-            self._network.shrink_inputs(pace * _SHRINKAGE * len(minibatches))
+            self._network.shrink_inputs(noise * pace * _SHRINKAGE * len(minibatches))
             # The few steps of a small batch cannot lift the level where targets hardly differ.
             is_brief = len(minibatches) < _FEW_STEPS
             if is_brief and abs(lag := np.mean(targets[::16] - self.predict(x[::16]))) > spread / 2:

@@ -10,7 +10,6 @@ from zoo.algos.options import (
     Count,
     EntCoef,
     Fraction,
-    Gamma,
     NonNegative,
     Scheduled,
     Share,
@@ -38,7 +37,10 @@ class PPOOptions(BoostingAlgorithm):
     most_flags: ClassVar[int | None] = 64
 
     replay_batches: Annotated[Count, "An update learns from this many of the latest batches."] = 4
-    gamma: Gamma = 0.995
+    gamma: Annotated[
+        Fraction | None,
+        "The discount. None is 0.995, or 0.999 once the critic has proved misleading.",
+    ] = None  # type: ignore[assignment]
     gae_lambda: Annotated[
         Fraction | None,
         "Trades the critic's bias (0) against the returns' variance (1). None follows how well "
@@ -96,9 +98,10 @@ class PPOOptions(BoostingAlgorithm):
         "`l2` only chooses the tests.",
     ] = 0.0
     log_std_drop: Annotated[
-        Annotated[float, Field(ge=0, le=10)] | None,
-        "How far `log_std` falls, evenly, over the run. None learns it instead.",
-    ] = 1.0
+        Annotated[float, Field(ge=0, le=10)] | Literal["auto"] | None,
+        "How far `log_std` falls, evenly, over the run. `auto` is 1, with less noise where it "
+        "costs much of the return, and at first more where it costs little. None learns it instead.",
+    ] = "auto"
 
     # From unixpickle/treeagent, and off by default.
     decay: Annotated[Share | None, "Scales the older critic trees before each new one."] = None

@@ -45,6 +45,10 @@ def lambdas(doubt: float, noise: float, can_end: bool) -> tuple[float, float]:
     return for_critic - 0.2 * noise, for_policy - 0.35 * noise
 
 
+def discount(doubt: float) -> float:
+    return 0.999 if is_misled(doubt) else 0.995
+
+
 def is_undecided(doubt: float, n_updates: int) -> bool:
     return not is_misled(doubt) and n_updates < _DECIDED_BY
 
