@@ -1,45 +1,50 @@
-"""Wall-clock time to a fixed score: ForestPPO beside SB3's PPO, each with its shipped settings.
+"""CPU time to a fixed score, on one core: ForestPPO beside PPO or SAC from SB3 and from SBX.
 
-Both go through the same envs and may use every core. The clock starts before the envs are built.
-Atari is scored on the last 100 training games. The other tasks play 10 greedy episodes, off the
-clock, each time the step count has grown by a tenth.
+All go through the same envs, with the shipped entries. Each first makes a short run off the clock,
+to compile. Atari is scored on the last 100 training games. The other tasks play 10 greedy episodes,
+off the clock, each time the step count has grown by a tenth.
 """
 
 import argparse
+import os
 import time
-from statistics import geometric_mean, median
+from contextlib import closing
+from statistics import median
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.evaluation import evaluate_policy
 
 import zoo
 from zoo.envs.normalizing import normalizer_state, restore_normalizer
-from zoo.experiment.evaluation import SELECTION_SEED, play_episodes
+from zoo.experiment.evaluation import SELECTION_SEED
+from zoo.experiment.threads import use_threads
 
-# env id: (score, number of seeds)
+# env id: (score, the peers' algorithm)
 TASKS = {
-    "CartPole-v1": (475, 3),
-    "LunarLander-v3": (200, 1),
-    "FlappyBird-v0": (50, 1),
-    "Breakout-ramNoFrameskip-v4": (50, 1),
+    "CartPole-v1": (475, "ppo"),
+    "Pendulum-v1": (-200, "sac"),
+    "LunarLander-v3": (200, "ppo"),
+    "FlappyBird-v0": (50, "ppo"),
+    "Breakout-ramNoFrameskip-v4": (50, "ppo"),
 }
+WARM_UP_STEPS = {"forest_ppo": 5000, "ppo": 2000, "sac": 150}
 
 
 class StopAtScore(BaseCallback):
     def __init__(self, recipe, target, patience):
         super().__init__()
-        self.patience = patience
-        self.recipe, self.target, self.next_check, self.reached = recipe, target, 1000, False
+        self.target, self.patience, self.next_check, self.reached = target, patience, 1000, False
         self.env = None if recipe.is_atari else zoo.make_env(recipe, 10, training=False)
-        self.started = time.perf_counter()
+        self.started = time.process_time()
 
     def _on_rollout_start(self):
         if self.num_timesteps >= self.next_check:
-            paused = time.perf_counter()
+            paused = time.process_time()
             self.next_check = self.num_timesteps * (1.1 if self.env else 1)
             self.reached = self.score() >= self.target
-            self.started += time.perf_counter() - paused
-        self.seconds = time.perf_counter() - self.started
+            self.started += time.process_time() - paused
+        self.seconds = time.process_time() - self.started
 
     def _on_step(self):
         return not self.reached and self.seconds < self.patience
@@ -49,45 +54,39 @@ class StopAtScore(BaseCallback):
             return np.mean([episode["r"] for episode in self.model.ep_info_buffer] or [0])
         if normalizer := self.model.get_vec_normalize_env():
             restore_normalizer(self.env, normalizer_state(normalizer))
-        episodes = play_episodes(self.model, self.env, SELECTION_SEED, True, 10)
-        return np.mean([episode.score for episode in episodes])
+        self.env.seed(SELECTION_SEED)
+        return evaluate_policy(self.model, self.env, 10)[0]
 
 
-def run(algo, env_id, target, seed, patience=np.inf, n_timesteps=None):
+def run(kind, algo, env_id, seed, target=np.inf, patience=np.inf, n_timesteps=None):
     config = zoo.load_config(algo, env_id, seed=seed, n_timesteps=n_timesteps)
     stop = StopAtScore(config.recipe, target, patience)
-    options = zoo.TrainingOptions(log_folder="logs/time_to_score", eval_freq=0, verbose=0)
-    zoo.train(config, options, [stop])
+    with closing(zoo.make_env(config.recipe, config.n_envs, n_processes=1)) as env:
+        kind(config.policy, env, seed=seed, **config.options).learn(config.n_timesteps, stop)
     return stop
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="+", default=list(TASKS), choices=TASKS)
-    parser.add_argument("--seeds", type=int, help="per task; the default is 3 on CartPole, else 1")
-    parser.add_argument(
-        "--patience", type=float, default=np.inf, help="seconds until a run gives up"
-    )
+    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 202, 303])
+    parser.add_argument("--patience", type=float, default=np.inf, help="seconds for a run at most")
     args = parser.parse_args()
-    algos, ratios = ("forest_ppo", "ppo"), []
-    for algo in algos:  # imports and Numba's cache load once, off the clock
-        run(algo, "CartPole-v1", np.inf, 0, n_timesteps=5000)
-    print("| Task | Score | ForestPPO | PPO | Ratio |\n|---|---|---|---|---|")
+    use_threads(1)
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # JAX has no setting for its threads
+    import sbx
+
+    print("| Task | Score | ForestPPO | SB3 | SBX | Lead over the faster |\n" + "|---" * 6 + "|")
     for env_id in args.envs:
-        (target, n_seeds), seconds, cells = TASKS[env_id], [], []
-        for algo in algos:
-            runs = [
-                run(algo, env_id, target, 101 * (k + 1), args.patience)
-                for k in range(args.seeds or n_seeds)
-            ]
+        (target, peer), seconds, cells = TASKS[env_id], [], []
+        kinds = [zoo.ForestPPO, zoo.get_algorithm(peer), getattr(sbx, peer.upper())]
+        for kind, algo in zip(kinds, ["forest_ppo", peer, peer], strict=True):
+            run(kind, algo, env_id, 0, n_timesteps=WARM_UP_STEPS[algo])
+            runs = [run(kind, algo, env_id, seed, target, args.patience) for seed in args.seeds]
             seconds.append(median(each.seconds for each in runs))
-            steps = median(each.num_timesteps for each in runs)
-            missed = "" if all(each.reached for each in runs) else ", not reached"
-            cells.append(f"{seconds[-1]:.1f} s, {steps / 1000:.0f}k steps{missed}")
-        ratios.append(seconds[1] / seconds[0])
-        cells.append(f"{'over ' if missed else ''}{ratios[-1]:.1f}x")
-        print(f"| {env_id} | {target} | {' | '.join(cells)} |", flush=True)
-    print(f"Geometric mean: {geometric_mean(ratios):.1f}x")
+            cells.append("; ".join(f"{'' if x.reached else '>'}{x.seconds:.1f}" for x in runs))
+        lead = min(seconds[1:]) / seconds[0]
+        print(f"| {env_id} | {target} | {' | '.join(cells)} | {lead:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,11 @@ CartPole-v1:
 
 Pendulum-v1:
   policy: LinearPolicy
-  n_timesteps: 2e6
+  n_timesteps: 4e6
   n_envs: 128
-  n_starts: 8
+  population: 64
+  n_starts: 4
+  min_std: lin_2
   feature_map: polynomial
   degree: 2
   sharpness: 8

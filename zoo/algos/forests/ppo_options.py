@@ -100,7 +100,7 @@ class PPOOptions(BoostingAlgorithm):
     log_std_drop: Annotated[
         Annotated[float, Field(ge=0, le=10)] | Literal["auto"] | None,
         "How far `log_std` falls, evenly, over the run. `auto` is 1, with less noise where it "
-        "costs much of the return, and at first more where it costs little. None learns it instead.",
+        "costs much of the return, and at first more where it costs little. None learns it.",
     ] = "auto"
 
     # From unixpickle/treeagent, and off by default.
