@@ -20,6 +20,8 @@ ABLATIONS = {
             {"decay": 0.99},
         ],
     ),
+    "noise_hold": ("forest_ppo", "Swimmer-v5", 300_000, 2, [{"noise_hold": 0}]),
+    "linear": ("forest_ppo", "HalfCheetah-v5", 200_000, 3, [{"linear_step": 0}]),
     "forest_atari": (
         "forest_ppo",
         "Breakout-ramNoFrameskip-v4",

@@ -74,6 +74,8 @@ def main():
     args = parser.parse_args()
     use_threads(1)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # JAX has no setting for its threads
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = "logs/jax_cache"  # as Numba has one
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     import sbx
 
     print("| Task | Score | ForestPPO | SB3 | SBX | Lead over the faster |\n" + "|---" * 6 + "|")

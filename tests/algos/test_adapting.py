@@ -1,5 +1,6 @@
 """What ForestPPO works out by itself."""
 
+import copy
 import tracemalloc
 
 import gymnasium
@@ -156,9 +157,10 @@ def test_the_noise_follows_its_cost_unless_it_is_set():
         model = build("forest_ppo", Tightrope(fuss), n_steps=512, **options).learn(5120)
         return model.policy.head.log_std[0] - model.policy.head.log_std_init
 
-    assert last_log_std(100) < -1.3
-    assert last_log_std(0) == pytest.approx(-1, abs=0.05)
-    assert last_log_std(100, log_std_drop=1) == pytest.approx(-1)
+    planned = -0.9  # the last of ten batches starts nine tenths of the way through
+    assert last_log_std(100) < planned - 0.4
+    assert last_log_std(0) == pytest.approx(planned, abs=0.05)
+    assert last_log_std(100, log_std_drop=1) == pytest.approx(planned)
 
 
 def test_harmless_noise_rises_only_early(rng):
@@ -168,12 +170,17 @@ def test_harmless_noise_rises_only_early(rng):
     assert (affordable_log_std(log_std, 0, 0, unrelated, noise) == 0).all()
 
 
-def test_a_critic_keeps_its_inputs_through_a_long_run_of_clear_targets(rng):
+def test_a_critic_drops_an_idle_input_only_under_noise(rng):
     critic, x = NetworkCritic(2, rng), rng.normal(size=(512, 2)).astype("f4")
     critic.observe(x)
-    for _ in range(100):
-        critic.fit(x, np.zeros(512), x[:, 0] + x[:, 1] / 100, 256 * 100, rng, noise=0)
-    assert (np.linalg.norm(critic._network.layers[0][:-1], axis=1) > 1).all()
+    before = np.linalg.norm(critic._network.layers[0][1])
+    critic.fit(x, np.zeros(512), x[:, 0], 256 * 1000, rng, noise=0)
+    noisy = copy.deepcopy(critic)
+    for each, noise in ((critic, 0), (noisy, 1)):
+        each.fit(x, np.zeros(512), x[:, 0], 256 * 1000, rng, noise=noise)
+    kept, shrunk = (np.linalg.norm(each._network.layers[0][1]) for each in (critic, noisy))
+    assert shrunk < kept - 0.2
+    assert kept > before / 2
 
 
 def test_a_value_that_is_set_is_obeyed():

@@ -82,9 +82,10 @@ def _newest_first(
 ) -> list[Run]:
     """Of the user's own runs that have a model; failing those, of the shipped ones."""
     algos = [algo] if algo else []
-    present = {run.env_name for run in find_runs(roots, algos)}
-    if env_id and env_name(env_id) not in present:
-        env_id = max((each for each in present if stands_in_for(env_id, each)), default=env_id)
+    if env_id:
+        present = {run.env_name for run in find_runs(roots, algos)}
+        if env_name(env_id) not in present:
+            env_id = max((each for each in present if stands_in_for(env_id, each)), default=env_id)
     runs = find_runs(roots, algos, [env_id] if env_id else [], exp_id)
 
     def rank(run: Run) -> tuple[bool, bool]:
