@@ -25,7 +25,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.masks
 	$(BIN)/python -m benchmarks.engine
-	$(BIN)/python -m benchmarks.time_to_score
+	$(BIN)/python -m benchmarks.time_to_score --patience 200
 	$(BIN)/python -m benchmarks.emulator_share
 
 # Flappy Bird asks for pygame, which has no wheel for this Python. It runs on pygame-ce.
