@@ -1,4 +1,6 @@
-"""The same file of settings, trained by RL Zoo's `train` and by ours: the last ten episodes' mean.
+"""The same file of settings, trained by RL Zoo's `train` and by ours.
+
+Each cell is the mean of the first ten training episodes, and of the last ten.
 
 It needs `make test`'s environment, which has RL Zoo.
 """
