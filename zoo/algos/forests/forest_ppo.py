@@ -42,7 +42,7 @@ class ForestPPO(Judging):
         if self.step_size is None:
             self.step_size = self._default_steps(_GENTLE_SHARE)
         self.scalars["was_taught"] = 1.0
-        if self.log_std_init is None and "log_std_init" not in self.policy_kwargs:
+        if not self._is_first_noise_set():
             head.log_std[:] = self.log_std_init = head.log_std_init = head.log_std_init - 1
 
     def clone(self, x: np.ndarray, samples: np.ndarray, masks: Masks, n_trees: int) -> None:
@@ -92,21 +92,19 @@ class ForestPPO(Judging):
         self._log_critic(values.ravel()[-n_new:], for_critic)
 
     def _set_noise(self, advantages: np.ndarray, noise: np.ndarray, seeks_novelty: bool) -> None:
-        head, remaining, drop = (
-            self.policy.head,
-            self._current_progress_remaining,
-            self.log_std_drop,
-        )
-        planned = head.log_std_init - (drop if isinstance(drop, int | float) else 1) * (
-            1 - remaining
-        )
+        head, remaining = self.policy.head, self._current_progress_remaining
+        drop = self.log_std_drop
+        fall = drop if isinstance(drop, int | float) else 1
+        planned = head.log_std_init - fall * (1 - remaining)
         # While rewards are rare, or the critic misleads, noise seems only to cost.
         if drop != "auto" or seeks_novelty or trust.is_misled(self.scalars["doubt"]):
             head.log_std[:] = planned
             return
-        may_rise = self.log_std_init is None and "log_std_init" not in self.policy_kwargs
-        earliness = may_rise * remaining
+        earliness = 0 if self._is_first_noise_set() else remaining
         head.log_std[:] = affordable_log_std(head.log_std, planned, earliness, advantages, noise)
+
+    def _is_first_noise_set(self) -> bool:
+        return self.log_std_init is not None or "log_std_init" in self.policy_kwargs
 
     def _boost_policy(
         self, x: np.ndarray, outputs: np.ndarray, data: BinnedData, objective: PPOObjective
