@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -54,6 +55,8 @@ def test_learning_can_go_on(algo):
 def test_round_trip_without_unpickling(algo, monkeypatch):
     model = build(algo).learn(500)
     model.save("model-0.5")
+    # Numba reads its own cache with pickle, whenever a kernel is first called.
+    monkeypatch.setattr("numba.core.caching.pickle", SimpleNamespace(**vars(pickle)))
     for module in (pickle, __import__("cloudpickle")):
         monkeypatch.setattr(module, "loads", lambda *_: pytest.fail("unpickled"))
     observations = np.array([model.observation_space.sample() for _ in range(50)])
