@@ -20,6 +20,7 @@ from zoo.experiment.threads import use_threads
 from zoo.reports.tables import markdown_table
 
 BREAKOUT = "Breakout-ramNoFrameskip-v4"
+BOX_ONLY, SLOW = ("sac", "td3", "ddpg", "tqc", "crossq"), ("dqn", "qrdqn", "ppo_lstm")
 TIMED_LOOP = """
 #include "agent.c"
 long play(const zoo_value *observations, long n) {
@@ -126,9 +127,9 @@ def plotting():
 def training():
     """With the shipped settings, on one core, on envs that most of them were not tuned to."""
     use_threads(1)
-    for algo in zoo.ALGORITHMS:
-        env_id = "Pendulum-v1" if algo == "sac" else "Acrobot-v1"
-        steps = {"sac": 400, "dqn": 3000}.get(algo, 16_000)
+    for algo in (each for each in zoo.ALGORITHMS if each != "tree"):
+        env_id = "Pendulum-v1" if algo in BOX_ONLY else "Acrobot-v1"
+        steps = 400 if algo in BOX_ONLY else 2000 if algo in SLOW else 16_000
         config = zoo.load_config(algo, env_id, n_timesteps=steps, seed=0)
         zoo.train(config.model_copy(update={"n_timesteps": 200}), zoo.TrainingOptions(verbose=0))
         status = zoo.train(config, zoo.TrainingOptions(verbose=0, eval_freq=0)).run.status()

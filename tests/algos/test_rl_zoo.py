@@ -44,7 +44,7 @@ class Reach(gymnasium.Env):
         return self.seen(), reward, False, False, {"effort": float(action[0])}
 
 
-gymnasium.register("Reach-v0", Reach, max_episode_steps=7)
+gymnasium.register("Reach-v0", f"{__name__}:Reach", max_episode_steps=7)
 
 
 def rl_zoo_run(model, algo, env_id, config="{policy: MlpPolicy}", more=""):

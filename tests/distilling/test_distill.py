@@ -78,7 +78,7 @@ def parity(n_bits):
     )
 
 
-gymnasium.register("Parity-v0", parity, kwargs={"n_bits": 4})
+gymnasium.register("Parity-v0", f"{__name__}:parity", kwargs={"n_bits": 4})
 
 
 def test_the_smallest_good_tree_is_kept_or_there_is_none(monkeypatch):

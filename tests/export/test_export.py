@@ -43,8 +43,9 @@ def two_boxes():
     return Cue(space, ACTIONS["integer_box"][0], shown, ACTIONS["integer_box"][1])
 
 
-gymnasium.register("Mixed-v0", mixed)
-gymnasium.register("TwoBoxes-v0", two_boxes)
+# By name, or each worker of any test would import this module, and torch with it.
+gymnasium.register("Mixed-v0", f"{__name__}:mixed")
+gymnasium.register("TwoBoxes-v0", f"{__name__}:two_boxes")
 STACK = {"frame_stack": 3, "normalize": True}
 FORESTS = [
     ("forest_ppo", "Pendulum-v1", STACK),
@@ -87,7 +88,7 @@ def trained(algo, env_id, settings):
         return zoo.load_agent(found.run.final_model)
     settings = QUICK[algo] | {"n_envs": 4} | settings
     config = zoo.load_config(algo, env_id, hyperparams=settings, n_timesteps=300, seed=0)
-    run = zoo.train(config, zoo.TrainingOptions(verbose=0)).run
+    run = zoo.train(config, zoo.TrainingOptions(verbose=0, eval_freq=0)).run
     return zoo.load_agent(run.final_model, deterministic=True)
 
 

@@ -65,7 +65,7 @@ def test_names_come_from_the_config(cli):
 
 
 def test_pixels_get_a_heat_map(cli):
-    cli("train --algo forest_ppo --env PongNoFrameskip-v4 -n 128 -params n_envs:2")
+    cli("train --algo forest_ppo --env PongNoFrameskip-v4 -n 128 --eval-freq 0 -params n_envs:2")
     cli("explain -n 50")
     assert Path("explanation/map.png").is_file()
 
@@ -80,7 +80,7 @@ def test_pixels_get_a_heat_map(cli):
     ],
 )
 def test_videos_move(cli, env_id, size):
-    cli(f"train --algo pg_boost --env {env_id} -n 8 -params n_envs:1 n_steps:8")
+    cli(f"train --algo pg_boost --env {env_id} -n 8 --eval-freq 0 -params n_envs:1 n_steps:8")
     cli("record_video -n 12")
     cli("record_video -n 12 -o film.gif")
     video = Path(
@@ -95,7 +95,7 @@ def test_videos_move(cli, env_id, size):
 
 
 def test_mujoco_is_filmed_with_no_display(cli):
-    cli("train --algo pg_boost --env InvertedPendulum-v5 -n 8 -params n_envs:1 n_steps:8")
+    cli("train --algo pg_boost --env InvertedPendulum-v5 -n 8 --eval-freq 0 -params n_envs:1 n_steps:8")
     environ = {name: value for name, value in ENVIRON.items() if "DISPLAY" not in name}
     with launch("record_video -n 3 -o film.mp4", env=environ) as process:
         output = process.communicate(timeout=200)[0]

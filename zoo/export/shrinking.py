@@ -91,11 +91,9 @@ def _best_copy(
     bare = size_of(_blank(forest, 1, 1, has_slopes=False))
     linear = size_of(_blank(forest, 1, 1, has_slopes=True)) - bare
     has_slopes = 0 < linear < (max_bytes - bare) / 2
+    per_test = (size_of(_blank(forest, 1, 9, False)) - bare - 64 * forest.n_outputs) / 8
     for depth in _DEPTHS:
-        per_tree = (
-            4 * forest.n_outputs * 2**depth
-            + depth * (size_of(_blank(forest, 1, 9, False)) - bare - 64 * forest.n_outputs) / 8
-        )
+        per_tree = 4 * forest.n_outputs * 2**depth + depth * per_test
         if n_trees := int(max(0, max_bytes - bare - linear * has_slopes) // (1.01 * per_tree)):
             shapes.append((depth, min(n_trees, len(forest), _MOST_TREES)))
     if not shapes:
