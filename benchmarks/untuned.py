@@ -5,7 +5,6 @@ A score is the mean of the last 100 training episodes, on one core. Each finishe
 """
 
 import argparse
-import tempfile
 import time
 from pathlib import Path
 
@@ -49,16 +48,23 @@ STEPS = {
     "Pusher-v5": 200_000,
     "Blackjack-v1": 100_000,
 }
-ATARI_5 = ["BattleZone", "DoubleDunk", "NameThisGame", "Phoenix", "Qbert"]
-STEPS |= {f"ALE/{game}-ram-v5": 1_000_000 for game in ATARI_5}
+# Each game's weight, and the scores of random and of human play (Aitchison et al. 2022).
+ATARI_5 = {
+    "ALE/BattleZone-ram-v5": (0.3820, 2360, 37187.5),
+    "ALE/DoubleDunk-ram-v5": (0.0679, -18.55, -16.4),
+    "ALE/NameThisGame-ram-v5": (0.3108, 2292.35, 8049),
+    "ALE/Phoenix-ram-v5": (0.1241, 761.4, 7242.6),
+    "ALE/Qbert-ram-v5": (0.0805, 163.88, 13455),
+}
+ATARI = ["Breakout-ramNoFrameskip-v4", "Pong-ramNoFrameskip-v4", *ATARI_5]
+STEPS |= dict.fromkeys(ATARI, 1_000_000)
 
 
-def run(env_id, seed):
-    name = "atari_ram" if env_id.startswith("ALE/") else "default"
+def run(env_id, seed, folder):
+    name = "atari_ram" if env_id in ATARI else "default"
     entry = read_hyperparams(shipped_file("forest_ppo"))[name] | {"n_timesteps": STEPS[env_id]}
     config, started = config_from_entry("forest_ppo", env_id, entry, seed, ()), time.process_time()
-    with tempfile.TemporaryDirectory() as folder:
-        result = zoo.train(config, zoo.TrainingOptions(folder, eval_freq=0, verbose=0))
+    result = zoo.train(config, zoo.TrainingOptions(folder, eval_freq=0, verbose=0))
     if result.stopped_by:
         raise SystemExit("interrupted")
     score = np.mean([episode["r"] for episode in result.model.ep_info_buffer])
@@ -82,10 +88,18 @@ def table():
     )
 
 
+def atari_5():
+    """An estimate of the median over 57 games, in percent of a human's score; NaN if one lacks."""
+    scores = pd.read_csv(RESULTS).groupby("env").score.mean().reindex(ATARI_5).to_numpy()
+    weights, random, human = np.array(list(ATARI_5.values())).T
+    return np.prod((1 + (100 * (scores - random) / (human - random)).clip(0)) ** weights) - 1
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="*", default=list(STEPS), choices=STEPS, metavar="ID")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101, 202, 303])
+    parser.add_argument("-f", "--log-folder", default="logs/untuned")
     args = parser.parse_args()
     use_threads(1)
     if not RESULTS.exists():
@@ -93,9 +107,10 @@ def main():
     for env_id in args.envs:
         for seed in args.seeds:
             if pd.read_csv(RESULTS).query("env == @env_id and seed == @seed").empty:
-                row = pd.DataFrame([run(env_id, seed)])
+                row = pd.DataFrame([run(env_id, seed, args.log_folder)])
                 row.to_csv(RESULTS, mode="a", header=False, index=False)
     print(table())
+    print(f"\nAtari-5: {atari_5():.0f}")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ atari_ram:
   gae_lambda: 0.88
   reward_power: 0.5
   noise_hold: lin_0.7
+  max_entropy: lin_1.2
   step_size: lin_1.2
   parent_weight: 600
   valstep: 0.25

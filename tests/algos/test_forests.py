@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import scipy.stats
 from quick import build, score
 from stable_baselines3.common.vec_env import DummyVecEnv
 from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
@@ -61,6 +62,7 @@ def test_held_noise_repeats_actions_and_keeps_their_odds():
         {"decay": 0.98},
         {"parent_weight": 50},
         {"noise_hold": "lin_0.5"},
+        {"max_entropy": "lin_1.0"},
         {"minleaf": 16, "minleaf_fraction": 0.1, "feature_fraction": 0.5, "depth": 3},
         {"step_adaptation": 1.2},
         {"reweight_step": 1.0},
@@ -75,6 +77,20 @@ def test_each_option_changes_the_forest_and_still_learns(options):
     x = np.zeros((1, 4))
     assert not np.array_equal(model.policy.forest.predict(x), default.policy.forest.predict(x))
     assert np.mean([episode["r"] for episode in list(model.ep_info_buffer)[-10:]]) > 40
+
+
+def test_the_entropy_is_held_to_its_limit_and_no_lower():
+    def share(**options):
+        model = build("forest_ppo", n_steps=16, step_size=0.02, **options).learn(6000)
+        x, outputs = (model.recent.rows(name) for name in ("features", "outputs"))
+        np.testing.assert_allclose(model.policy.forest.predict(x), outputs, atol=1e-3)
+        return scipy.stats.entropy(model.action_probabilities(x), base=2, axis=1).mean()
+
+    assert share() > 0.7
+    assert share(max_entropy=0.5) == pytest.approx(0.5, abs=0.1)
+    assert share(max_entropy=0) > 0.05
+    with pytest.raises(zoo.ZooError, match="max_entropy is for choices"):
+        build("forest_ppo", "Pendulum-v1", max_entropy=0.5)
 
 
 def test_the_score_holds_under_a_small_tree_budget():

@@ -9,7 +9,7 @@ from zoo.algos.forests import trust
 from zoo.algos.forests.cloning import clone
 from zoo.algos.forests.critic import ForestCritic
 from zoo.algos.forests.judging import MAX_DENSE_FEATURES, Judging
-from zoo.algos.forests.noise import affordable_log_std
+from zoo.algos.forests.noise import affordable_log_std, sharpening
 from zoo.algos.forests.ppo_objective import PPOObjective, Slope
 from zoo.algos.options import with_options
 from zoo.errors import ZooError
@@ -84,12 +84,20 @@ class ForestPPO(Judging):
             work=data.bins.size,
         )
 
-        # 3. The noise of Box actions.
-        if self.log_std_drop is None:
+        # 3. How much it explores.
+        if self.max_entropy is not None:
+            self._sharpen(batch, self._now(self.max_entropy))
+        elif self.log_std_drop is None:
             self._learn_log_std(advantages[:, None], start.score, ent_coef)
         elif head.n_means:
             self._set_noise(advantages[-n_new:], head.means(start.score)[-n_new:], bool(weight))
         self._log_critic(values.ravel()[-n_new:], for_critic)
+
+    def _sharpen(self, batch: Batch, allowed_share: float) -> None:
+        outputs, head = batch.rows("outputs"), self.policy.head
+        factor = sharpening(head, outputs, batch.rows("actions"), batch.masks, allowed_share)
+        self.policy.forest.scale(factor)
+        outputs *= np.float32(factor)
 
     def _set_noise(self, advantages: np.ndarray, noise: np.ndarray, seeks_novelty: bool) -> None:
         head, remaining = self.policy.head, self._current_progress_remaining
@@ -183,6 +191,8 @@ class ForestPPO(Judging):
         if self._now(self.noise_hold or 0) >= 1:
             raise ZooError("noise_hold must be below 1, or the noise would never change")
         super()._setup_model()
+        if self.max_entropy is not None and self.policy.head.n_means:
+            raise ZooError("max_entropy is for choices; the noise of Box actions has log_std_drop")
         n_features = len(self.policy.features)
         self.critic = self._new_critic()
         self._novelty = None

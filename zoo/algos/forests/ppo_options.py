@@ -50,6 +50,11 @@ class PPOOptions(BoostingAlgorithm):
         Scheduled, "How far an update may move an action's probability ratio from 1."
     ] = 0.2
     ent_coef: EntCoef = "lin_0.003"
+    max_entropy: Annotated[
+        Scheduled | None,
+        "For choices: the logits are scaled up while their mean entropy is above this share of "
+        "random play's. That stops at 0.12, as a greedy policy cannot learn.",
+    ] = None
     novelty: Annotated[
         Scheduled, "Weight of the bonus for rare states, which lasts while rewards are rare."
     ] = "lin_1.0"
