@@ -27,7 +27,7 @@ ABLATIONS = {
         "Breakout-ramNoFrameskip-v4",
         200_000,
         1,
-        [{"n_pairs": 0}, {"criterion": "abs"}, {"decay": 0.99}],
+        [{"n_pairs": 0}, {"noise_hold": 0}, {"max_entropy": None}],
     ),
     "acer": ("acer", "LunarLander-v3", 300_000, 3, [{"replay_ratio": 0}]),
     "critic_aware_ac": (

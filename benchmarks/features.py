@@ -4,10 +4,12 @@ import argparse
 import ctypes
 import io
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,12 +108,35 @@ def with_an_agent():
         for command, function in (
             ("enjoy --n-episodes 1", lambda: list(agent.play(1))),
             ("record_video -o a.mp4", lambda: zoo.record_video(agent, "a.mp4")),
-            ("explain -o a", lambda: zoo.write_explanation(zoo.explain(agent), "a")),
+            (
+                "explain -o a -n 1000",
+                lambda: zoo.write_explanation(zoo.explain(agent, 0, 1000), "a"),
+            ),
             ("export -o a.c", lambda: zoo.export_c(agent, "a.c")),
             ("export -o a.onnx", lambda: zoo.export_onnx(agent, "a.onnx")),
         ):
             yield row(f"zoo {command}", command_seconds(command))
             yield row("The same from Python", best_seconds(function, 1))
+
+
+def from_another():
+    """Logs of the shipped Flappy Bird forest, small and large, and what is made of a teacher."""
+    path = zoo.find_model(env_id="FlappyBird-v0")
+    tasks = {}
+    for size in (2000, 100_000):
+        file = f"{size}.csv"
+        tasks[f"collect --model {path} -n {size} -o {file}"] = partial(
+            zoo.collect, path, f"again-{file}", size
+        )
+        tasks[f"train --dataset {file}"] = partial(zoo.learn_from_logs, file, verbose=0)
+    path = zoo.find_model(env_id="Pendulum-v1")
+    tasks[f"distill --model {path} --max-leaves 4 -n 5e4"] = partial(
+        zoo.distill, path, max_leaves=4, n_timesteps=50_000, verbose=0
+    )
+    tasks[f"export --model {path} -o a.c --max-bytes 20000"] = partial(zoo.shrink, path, 20_000)
+    for command, function in tasks.items():
+        yield row(re.sub(r"--model \S+ ", "", f"zoo {command}"), command_seconds(command))
+        yield row("The same from Python", best_seconds(function, 1))
 
 
 def plotting():
@@ -129,8 +154,9 @@ def training():
     use_threads(1)
     for algo in (each for each in zoo.ALGORITHMS if each != "tree"):
         env_id = "Pendulum-v1" if algo in BOX_ONLY else "Acrobot-v1"
-        steps = 400 if algo in BOX_ONLY else 2000 if algo in SLOW else 16_000
-        config = zoo.load_config(algo, env_id, n_timesteps=steps, seed=0)
+        steps = 300 if algo in BOX_ONLY else 2000 if algo in SLOW else 16_000
+        at_once = {"learning_starts": 100} if algo in BOX_ONLY else {}
+        config = zoo.load_config(algo, env_id, hyperparams=at_once, n_timesteps=steps, seed=0)
         zoo.train(config.model_copy(update={"n_timesteps": 200}), zoo.TrainingOptions(verbose=0))
         status = zoo.train(config, zoo.TrainingOptions(verbose=0, eval_freq=0)).run.status()
         bare = 1 / bare_steps_per_second(config.recipe, 2000)
@@ -140,9 +166,8 @@ def training():
 
 
 def main():
-    parts = {
-        each.__name__: each for each in (start_up, decisions, with_an_agent, plotting, training)
-    }
+    in_order = (start_up, decisions, with_an_agent, from_another, plotting, training)
+    parts = {each.__name__: each for each in in_order}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     names = parser.parse_args().only

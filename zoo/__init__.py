@@ -10,7 +10,7 @@ from zoo.algos.registry import ALGORITHMS, get_algorithm, register_algorithm
 from zoo.envs.ram_ids import register_ram_ids
 from zoo.errors import ZooError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _FUNCTIONS = {
     "EnvRecipe": "zoo.envs.recipe",

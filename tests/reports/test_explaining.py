@@ -95,7 +95,9 @@ def test_videos_move(cli, env_id, size):
 
 
 def test_mujoco_is_filmed_with_no_display(cli):
-    cli("train --algo pg_boost --env InvertedPendulum-v5 -n 8 --eval-freq 0 -params n_envs:1 n_steps:8")
+    cli(
+        "train --algo pg_boost --env InvertedPendulum-v5 -n 8 --eval-freq 0 -params n_envs:1 n_steps:8"
+    )
     environ = {name: value for name, value in ENVIRON.items() if "DISPLAY" not in name}
     with launch("record_video -n 3 -o film.mp4", env=environ) as process:
         output = process.communicate(timeout=200)[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.experiment.agents import Agent, as_agent, knows_its_env
-from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Score
+from zoo.experiment.evaluation import Score
 from zoo.experiment.naming import Names, is_ram, names_of
 from zoo.memory import check_fits
 from zoo.policies.rule_writing import formula_text
@@ -108,14 +108,9 @@ def explain(
         agent = stack.enter_context(as_agent(agent, env, render_mode="rgb_array"))
         check_explainable(agent.model)
         found = shared_out(agent.model, agent, record(agent, seed, max_steps))
-        wide = (
-            agent
-            if agent.recipe is None
-            else stack.enter_context(as_agent(agent, agent.recipe, MOST_ENVS_IN_PLAY))
-        )
         budget, steps = _SCRAMBLED_PER_EXPLAINED_STEP * max_steps, found.steps
         length = len(steps.x) / len(steps.scores) if steps.scores else np.inf
-        fields, score = checked_by_scrambling(wide, found.fields, steps.x, length, budget, seed)
+        fields, score = checked_by_scrambling(agent, found.fields, steps.x, length, budget, seed)
     return with_effects(replace(found, score=score), fields)
 
 

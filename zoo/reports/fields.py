@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.experiment.agents import Agent
-from zoo.experiment.evaluation import Score
+from zoo.experiment.agents import Agent, as_agent
+from zoo.experiment.evaluation import MOST_ENVS_IN_PLAY, Score
 from zoo.maths.statistics import mean_interval
 from zoo.policies.encodings import Flags, Numbers
 
@@ -91,11 +91,13 @@ def checked_by_scrambling(
     if n_fields < min(2, len(used)):
         return fields, None
     n_episodes = int(min(_MOST_EPISODES, n_episodes / (n_fields + 1)))
-    score, checked = Score.of(agent.play(n_episodes, seed)), []
-    for field in fields[:n_fields]:
-        player: Any = _Scrambled(agent.model, field, x)
-        scrambled = Score.of(replace(agent, model=player).play(n_episodes, seed))
-        losses = np.subtract(score.scores, scrambled.scores).tolist()
-        checked.append(replace(field, loss=Score.of(losses)))
+    # With spare envs, those in play could all be in one process.
+    with as_agent(agent, agent.recipe, min(n_episodes, MOST_ENVS_IN_PLAY)) as wide:
+        score, checked = Score.of(wide.play(n_episodes, seed)), []
+        for field in fields[:n_fields]:
+            player: Any = _Scrambled(wide.model, field, x)
+            scrambled = Score.of(replace(wide, model=player).play(n_episodes, seed))
+            losses = np.subtract(score.scores, scrambled.scores).tolist()
+            checked.append(replace(field, loss=Score.of(losses)))
     checked.sort(key=lambda field: -field.loss.mean if field.loss and field.matters else np.inf)
     return [*checked, *fields[n_fields:]], score
