@@ -109,8 +109,8 @@ def with_an_agent():
             ("enjoy --n-episodes 1", lambda: list(agent.play(1))),
             ("record_video -o a.mp4", lambda: zoo.record_video(agent, "a.mp4")),
             (
-                "explain -o a -n 1000",
-                lambda: zoo.write_explanation(zoo.explain(agent, 0, 1000), "a"),
+                "explain -o a",
+                lambda: zoo.write_explanation(zoo.explain(agent), "a"),
             ),
             ("export -o a.c", lambda: zoo.export_c(agent, "a.c")),
             ("export -o a.onnx", lambda: zoo.export_onnx(agent, "a.onnx")),
