@@ -108,10 +108,7 @@ def with_an_agent():
         for command, function in (
             ("enjoy --n-episodes 1", lambda: list(agent.play(1))),
             ("record_video -o a.mp4", lambda: zoo.record_video(agent, "a.mp4")),
-            (
-                "explain -o a",
-                lambda: zoo.write_explanation(zoo.explain(agent), "a"),
-            ),
+            ("explain -o a", lambda: zoo.write_explanation(zoo.explain(agent), "a")),
             ("export -o a.c", lambda: zoo.export_c(agent, "a.c")),
             ("export -o a.onnx", lambda: zoo.export_onnx(agent, "a.onnx")),
         ):
