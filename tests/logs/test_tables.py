@@ -106,3 +106,9 @@ def test_a_minari_file_cannot_choose_code_to_run():
     Path("set/data/metadata.json").write_text('{"env_spec": "{\\"entry_point\\": \\"os:abort\\"}"}')
     with pytest.raises(zoo.ZooError, match="never chooses an env"):
         zoo.read_logs("set")
+
+
+def test_an_accent_is_one_action_however_it_is_composed(tmp_path):
+    path = tmp_path / "accents.csv"
+    path.write_text("x,action,reward,done\n1,caf\u00e9,0,0\n2,cafe\u0301,0,0\n3,tea,0,1\n", "utf-8")
+    assert zoo.read_logs(path).action_space.n == 2

@@ -43,7 +43,7 @@ class Cells:
 
     def labels(self, name: str) -> pd.Series:
         """Text without its case or the spaces around it."""
-        text = self._frame[name].astype("str").str.strip().str.casefold()
+        text = self._frame[name].astype("str").str.strip().str.casefold().str.normalize("NFC")
         if (is_empty := text.isna() | (text == "")).any():
             raise self.error(int(is_empty.argmax()), name, "it is empty")
         return text

@@ -1,6 +1,7 @@
 """Logs as a table with a row per step."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -177,7 +178,8 @@ def _matched(found: list[str], kind: str, plain: list[str], own: Sequence[str]) 
 def _env_action(cells: Cells, name: str, space: Space, options: list[str]) -> np.ndarray:
     if not (isinstance(space, spaces.Discrete) and cells.is_text(name)):
         return cells.numbers(name)
-    labels, known = cells.labels(name), pd.Index([each.casefold() for each in options])
+    labels = cells.labels(name)
+    known = pd.Index([unicodedata.normalize("NFC", each.casefold()) for each in options])
     if not known.is_unique or not len(known):
         raise cells.error(0, name, "it is text, and the env has no distinct `action_names`")
     if ((indices := known.get_indexer(labels)) < 0).any():
