@@ -1,7 +1,5 @@
 """Kernels that run trees on rows. An oblivious tree tests eight rows with one comparison."""
 
-from typing import Any
-
 import numba
 import numpy as np
 
@@ -10,18 +8,55 @@ from zoo.trees.columns import ROW_BLOCK, eight_values, transpose_block
 from zoo.trees.simd import LANES, lane, load, splat, store, where_greater
 
 _TREE_BLOCK = 8  # a row's sum stays in a register for this many trees
+_ROWS_AT_ONCE = 4 * LANES
 
 
 @numba.njit(inline="always")
-def _leaves_of_eight(
-    block: np.ndarray, offset: int, columns: np.ndarray, thresholds: np.ndarray, tree: int
-) -> Any:
-    leaf = splat(0)
-    for level in range(columns.shape[1]):
-        value = eight_values(block, offset, columns[tree, level])
-        passes = where_greater(value, splat(thresholds[tree, level]), splat(1), splat(0))
-        leaf = leaf + leaf + passes
-    return leaf
+def _descend(
+    block: np.ndarray,
+    n_rows: int,
+    columns: np.ndarray,
+    thresholds: np.ndarray,
+    tree: int,
+    base: int,
+    found: np.ndarray,
+    place: int,
+) -> None:
+    """Store `base` plus each row's leaf from `found[place]` on. A test is read once for 32 rows."""
+    for offset in range(0, n_rows, _ROWS_AT_ONCE):
+        one = two = three = four = splat(base)
+        digit, zero = splat(1 << columns.shape[1]), splat(0)
+        for level in range(columns.shape[1]):
+            column, limit = columns[tree, level], splat(thresholds[tree, level])
+            digit = digit * splat(0.5)
+            one += where_greater(eight_values(block, offset, column), limit, digit, zero)
+            if offset + 8 < n_rows:
+                two += where_greater(eight_values(block, offset + 8, column), limit, digit, zero)
+            if offset + 16 < n_rows:
+                three += where_greater(eight_values(block, offset + 16, column), limit, digit, zero)
+                four += where_greater(eight_values(block, offset + 24, column), limit, digit, zero)
+        store(found, place + offset, one)
+        store(found, place + offset + 8, two)
+        store(found, place + offset + 16, three)
+        store(found, place + offset + 24, four)
+
+
+@numba.njit(inline="always")
+def _add_up(
+    leaves: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    n_trees: int,
+    n_rows: int,
+    sums: np.ndarray,
+    group: int,
+) -> None:
+    for row in range(n_rows):
+        cell = (group * ROW_BLOCK + row) * LANES
+        total = load(sums, cell)
+        for tree in range(n_trees):
+            total = total + load(leaves, first + starts[np.uint64(tree * ROW_BLOCK + row)])
+        store(sums, cell, total)
 
 
 @kernel
@@ -39,11 +74,11 @@ def add_leaf_values(
     Leaves are read eight floats at a time, so the memory behind `leaves` must extend that far.
     """
     n_trees, n_leaves, n_outputs = leaves.shape
-    width = min(ROW_BLOCK, (stop - start + LANES - 1) // LANES * LANES)
+    width = min(ROW_BLOCK, -((start - stop) // _ROWS_AT_ONCE) * _ROWS_AT_ONCE)
     block = np.zeros((x.shape[1], width), np.float32)
-    found = np.zeros(_TREE_BLOCK * width, np.float32)
+    found = np.zeros(_TREE_BLOCK * ROW_BLOCK, np.float32)
     starts = np.empty(len(found), np.int32)
-    sums = np.empty(((n_outputs + LANES - 1) // LANES, width, LANES), np.float32)
+    sums = np.empty(((n_outputs + LANES - 1) // LANES, ROW_BLOCK, LANES), np.float32)
     for first_row in range(start, stop, ROW_BLOCK):
         n_rows = min(ROW_BLOCK, stop - first_row)
         transpose_block(x, first_row, n_rows, block)
@@ -51,20 +86,16 @@ def add_leaf_values(
         for first_tree in range(0, n_trees, _TREE_BLOCK):
             n_in_block = min(_TREE_BLOCK, n_trees - first_tree)
             for tree in range(n_in_block):
-                for offset in range(0, n_rows, LANES):
-                    leaf = _leaves_of_eight(block, offset, columns, thresholds, first_tree + tree)
-                    store(found, tree * width + offset, leaf + splat(tree * n_leaves))
-            for index in range(n_in_block * width):
+                base, place = tree * n_leaves, tree * ROW_BLOCK
+                _descend(block, n_rows, columns, thresholds, first_tree + tree, base, found, place)
+            for index in range(len(found)):
                 starts[index] = np.int32(found[index]) * n_outputs
             for group in range(len(sums)):
-                block_start = first_tree * n_leaves * n_outputs + group * LANES
-                for row in range(n_rows):
-                    cell = (group * width + row) * LANES
-                    total = load(sums, cell)
-                    for tree in range(n_in_block):
-                        leaf_start = block_start + starts[np.uint64(tree * width + row)]
-                        total = total + load(leaves, leaf_start)
-                    store(sums, cell, total)
+                first = first_tree * n_leaves * n_outputs + group * LANES
+                if n_in_block == _TREE_BLOCK:  # with a constant, the loop is unrolled
+                    _add_up(leaves, first, starts, _TREE_BLOCK, n_rows, sums, group)
+                else:
+                    _add_up(leaves, first, starts, n_in_block, n_rows, sums, group)
         for row in range(n_rows):
             for output in range(n_outputs):
                 outputs[first_row + row, output] += sums[output // LANES, row, output % LANES]
@@ -114,15 +145,14 @@ def find_leaves(
     leaf_index: np.ndarray,
 ) -> None:
     """Fill `leaf_index[tree, start:stop]`."""
-    block = np.zeros((x.shape[1], ROW_BLOCK), np.float32)
+    block, found = np.zeros((x.shape[1], ROW_BLOCK), np.float32), np.empty(ROW_BLOCK, np.float32)
     for first_row in range(start, stop, ROW_BLOCK):
         n_rows = min(ROW_BLOCK, stop - first_row)
         transpose_block(x, first_row, n_rows, block)
         for tree in range(len(columns)):
-            for offset in range(0, n_rows, LANES):
-                leaf = _leaves_of_eight(block, offset, columns, thresholds, tree)
-                for row in range(min(LANES, n_rows - offset)):
-                    leaf_index[tree, first_row + offset + row] = np.int32(lane(leaf, row))
+            _descend(block, n_rows, columns, thresholds, tree, 0, found, 0)
+            for row in range(n_rows):
+                leaf_index[tree, np.uint64(first_row + row)] = np.int32(found[row])
 
 
 @kernel

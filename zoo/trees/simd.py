@@ -125,6 +125,7 @@ def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
 
 
 _define_operator(operator.add, "fadd")
+_define_operator(operator.iadd, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
