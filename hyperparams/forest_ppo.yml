@@ -34,6 +34,7 @@ atari_ram:
   gamma: 0.997
   gae_lambda: 0.88
   reward_power: 0.5
+  balance_losses: true
   noise_hold: lin_0.7
   max_entropy: lin_1.2
   step_size: lin_1.2

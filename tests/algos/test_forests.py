@@ -9,6 +9,7 @@ from toy_envs import ACTIONS, OBSERVATIONS, Constant, Cue
 import zoo
 from zoo.errors import NonFiniteError
 from zoo.learning.batch import Batch
+from zoo.learning.transforms import with_balanced_losses
 
 
 @pytest.mark.parametrize("name", OBSERVATIONS)
@@ -33,6 +34,25 @@ def test_the_critic_bootstraps_at_time_outs(reward, critic):
     env = gymnasium.make("Constant-v0", reward=reward)
     model = build("forest_ppo", env, gamma=0.9, **critic).learn(3000)
     assert model.predict_values(np.zeros(1)) == pytest.approx(10 * reward, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "balanced"),
+    [
+        ([2, -1, 0], [2, -1, 0]),
+        ([1, -1, 0, -3], [1, -0.25, 0, -0.75]),
+        ([1, -100], [1, -10]),
+        ([0, 0], [0, 0]),
+    ],
+)
+def test_losses_shrink_only_while_they_outweigh_the_gains(rewards, balanced):
+    assert with_balanced_losses(np.array(rewards, float)).tolist() == pytest.approx(balanced)
+
+
+def test_the_critic_values_balanced_losses():
+    env = gymnasium.make("Constant-v0", reward=-5)
+    model = build("forest_ppo", env, gamma=0.5, valstep=0.5, balance_losses=True).learn(2000)
+    assert model.predict_values(np.zeros(1)) == pytest.approx(-1, rel=0.01)
 
 
 def test_the_critic_values_rewards_raised_to_their_power():

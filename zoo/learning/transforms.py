@@ -9,12 +9,24 @@ from zoo.maths.returns import returns_without_critic, standardize
 
 _CAP_OVER_USUAL = 10.0
 _BATCHES_TO_BE_USUAL = 3
+_LEAST_LOSS_WEIGHT = 0.1
 
 
 def standardized_returns(batch: Batch, gamma: float) -> np.ndarray:
     """Advantages for the methods that have no critic: a float32 column with a row per step."""
     returns = returns_without_critic(batch["rewards"], batch["terminated"], batch.ended, gamma)
     return standardize(returns).astype(np.float32).reshape(-1, 1)
+
+
+def with_balanced_losses(rewards: np.ndarray) -> np.ndarray:
+    """Shrink the negative rewards until they no longer outweigh the positive ones.
+
+    A player who mostly loses then gains little by putting off the next point.
+    """
+    gains, losses = rewards.clip(0).sum(), -rewards.clip(None, 0).sum()
+    if gains >= losses:
+        return rewards
+    return np.where(rewards < 0, max(gains / losses, _LEAST_LOSS_WEIGHT) * rewards, rewards)
 
 
 class RewardCap:

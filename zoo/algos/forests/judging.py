@@ -12,6 +12,7 @@ from zoo.algos.forests.network_critic import NetworkCritic
 from zoo.algos.forests.novelty import Novelty, count_events
 from zoo.algos.forests.ppo_options import FOREST_CRITIC, PPOOptions
 from zoo.learning.batch import Batch
+from zoo.learning.transforms import with_balanced_losses
 from zoo.maths.returns import VTrace, v_trace
 from zoo.trees.binning import BinnedData
 from zoo.trees.linear import LinearFitter
@@ -52,6 +53,8 @@ class Judging(PPOOptions):
     ) -> tuple[VTrace, VTrace]:
         """The critic's and the policy's, which differ unless `gae_lambda` is set."""
         rewards = np.sign(batch["rewards"]) * np.abs(batch["rewards"]) ** self.reward_power
+        if self.balance_losses:
+            rewards = with_balanced_losses(rewards)
         steps = (rewards, values, next_values, batch["terminated"], batch.ended)
         trace_at = cache(partial(v_trace, *steps, self.discount, log_ratios=log_ratios))
         if self.gae_lambda is not None:

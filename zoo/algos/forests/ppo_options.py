@@ -68,6 +68,11 @@ class PPOOptions(BoostingAlgorithm):
         "Rewards are raised to this and keep their sign. Below 1, rare large ones drown the rest "
         "less.",
     ] = 1.0
+    balance_losses: Annotated[
+        bool,
+        "Shrink negative rewards, by up to ten times, while they outweigh the positive ones. For "
+        "contests, where a losing player would otherwise learn to stall.",
+    ] = False
     iters: Annotated[Count, "Policy trees per batch."] = 12
     step_size: Annotated[
         Scheduled | None,
