@@ -21,6 +21,7 @@ ABLATIONS = {
         ],
     ),
     "noise_hold": ("forest_ppo", "Swimmer-v5", 300_000, 2, [{"noise_hold": 0}]),
+    "noise_hold_atari": ("forest_ppo", "ALE/BattleZone-ram-v5", 200_000, 3, [{"noise_hold": 0}]),
     "linear": ("forest_ppo", "HalfCheetah-v5", 200_000, 3, [{"linear_step": 0}]),
     "forest_atari": (
         "forest_ppo",
