@@ -63,31 +63,6 @@ CartPole-v1: &cartpole
 
 CartPole-v0: *cartpole
 
-LunarLander-v3:
-  policy: MlpPolicy
-  n_timesteps: 1e6
-  n_envs: 16
-  gamma: 0.993
-  gae_lambda: 0.97
-  ent_coef: lin_0.002
-  iters: 16
-  step_size: lin_0.3
-  linear_step: 1.0
-  critic_type: forest
-
-FlappyBird-v0:
-  policy: MlpPolicy
-  n_timesteps: 1e6
-  n_envs: 16
-  n_steps: 64
-  gamma: 0.97
-  gae_lambda: 0.9
-  ent_coef: lin_0.01
-  step_size: lin_0.4
-  linear_step: 0.6
-  critic_type: forest
-  novelty: 0
-
 search:
   step_size: {low: 0.05, high: 1.2, log: true, lin: true}
   linear_step: [0.0, 0.6, 1.2, 2.4]
