@@ -41,6 +41,9 @@ def repos(monkeypatch, tmp_path):
         point_the_client_at(f"http://127.0.0.1:{server.server_port}", monkeypatch)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no token"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        # The caller's own setting may be longer than the HTTP client can wait for a socket.
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
+        monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield server.repos
