@@ -74,7 +74,7 @@ def add_leaf_values(
     Leaves are read eight floats at a time, so the memory behind `leaves` must extend that far.
     """
     n_trees, n_leaves, n_outputs = leaves.shape
-    width = min(ROW_BLOCK, -((start - stop) // _ROWS_AT_ONCE) * _ROWS_AT_ONCE)
+    width = min(ROW_BLOCK, (stop - start + _ROWS_AT_ONCE - 1) // _ROWS_AT_ONCE * _ROWS_AT_ONCE)
     block = np.zeros((x.shape[1], width), np.float32)
     found = np.zeros(_TREE_BLOCK * ROW_BLOCK, np.float32)
     starts = np.empty(len(found), np.int32)
